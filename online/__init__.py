@@ -1,0 +1,1 @@
+"""Streaming prediction with a live account of how much of the loss was avoidable."""

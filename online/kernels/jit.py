@@ -1,0 +1,79 @@
+"""How kernels are compiled, cached and called."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+log = logging.getLogger("online")
+
+# Kernels allocate nothing, so reference counting is off. There is no fastmath, not even contraction:
+# a prediction must have the same bits wherever it is inlined.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+# numba watches only the file of a cached function, not the files of the kernels that it calls.
+_SOURCES = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()[:12]
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that only other kernels call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """Like `kernel`, for a function so small or so hot that the call would show."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, event: Any) -> None:
+        if not _Announcer.announced:
+            _Announcer.announced = True
+            log.info("Compiling the kernels for this machine. This happens once and takes a few seconds.")
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+class Entry:
+    """A kernel that Python calls. It is compiled, or read from the cache, on first use.
+
+    `call` skips numba's dispatch, which costs as much as a whole step. So it checks no types: callers pass
+    exactly those of the signature.
+    """
+
+    def __init__(self, function: Callable[..., Any], signature: str, nogil: bool) -> None:
+        self._function, self._signature, self._nogil = function, signature, nogil
+        function.__qualname__ += f"_{_SOURCES}"
+
+    @cached_property
+    def call(self) -> Callable[..., Any]:
+        if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+            return self._function
+        dispatcher = numba.njit(nogil=self._nogil, **_OPTIONS)(self._function)
+        try:
+            dispatcher.enable_caching()
+        except RuntimeError:
+            log.warning(
+                "No folder for compiled code is writable, so every start compiles. Set NUMBA_CACHE_DIR."
+            )
+        with event.install_listener("numba:compile", _Announcer()):
+            compiled = dispatcher.compile(self._signature)
+        self._dispatcher = dispatcher  # owns the machine code
+        return compiled
+
+
+def entry(signature: str, nogil: bool = False) -> Callable[[Callable[..., Any]], Entry]:
+    """Declare an `Entry`. Batches release the GIL; for one event that would cost more than it frees."""
+    return lambda function: Entry(function, signature, nogil)
