@@ -30,7 +30,7 @@ from online.theory.erm import (
 )
 from online.theory.extended import extended_complexity, linear_extended_complexity
 from online.theory.orlicz import largest_share, orlicz_norm
-from online.theory.risk import mixture_boundary, risk_radius, risk_sample_complexity
+from online.theory.risk import risk_radius, risk_sample_complexity
 
 __all__ = [
     "decay_constant",
@@ -48,7 +48,6 @@ __all__ = [
     "ln_c",
     "loss_complexity",
     "mean_loss",
-    "mixture_boundary",
     "nml_code_length",
     "normaliser",
     "orlicz_norm",

@@ -2,7 +2,7 @@
 
 With A the summed curvature of the loss and V the variance of the summed score, the excess risk of the fit is
 about S'A⁻¹S / 2n, where S is the score summed at the best parameters. Mixing exp(t'S − t'Vt/2) over a normal
-law of t gives a martingale, and Ville's inequality then bounds S'V⁻¹S for all n together.
+law of t gives a martingale, and Ville's inequality then bounds that form for all n together.
 """
 
 import numpy as np
@@ -11,36 +11,35 @@ from numpy.typing import ArrayLike
 from online.theory.arguments import Values, at_least, positive, probability
 from online.theory.search import least_events
 
-MIXTURE_EVENTS = 100.0  # ρ: the boundary is tightest at some ten times this many events
+# A mixture is tightest at some twenty times its ρ events. The shares of δ add up to less than 1.
+_RUNGS = np.arange(12)
+_RHOS = 100.0 * 10.0**_RUNGS
+_SHARES = 1 / ((_RUNGS + 1) * (_RUNGS + 2))
 
 
-def mixture_boundary(n: ArrayLike, k: ArrayLike, delta: ArrayLike, rho: ArrayLike = MIXTURE_EVENTS) -> Values:
-    """(1 + ρ/n) (k ln(1 + n/ρ) + 2 ln(1/δ)): the time-uniform counterpart of a χ²(k) quantile."""
-    return _boundary(
-        at_least("n", n, 1), at_least("k", k, 0), probability("delta", delta), positive("rho", rho)
-    )
+def risk_radius(n: ArrayLike, delta: ArrayLike, dispersions: ArrayLike) -> Values:
+    """The least, over ρ = 100, 1000, ..., of s (1 + ρ/n) (Σ ln(1 + n sᵢ/(s ρ)) + 2 ln(1/δ_ρ)) / 2n.
 
-
-def risk_radius(
-    n: ArrayLike, k: ArrayLike, delta: ArrayLike, dispersion: ArrayLike, rho: ArrayLike = MIXTURE_EVENTS
-) -> Values:
-    """dispersion · boundary / 2n, where `dispersion` is the largest eigenvalue of A⁻¹V.
-
-    For squared loss and independent noise of variance σ², the dispersion is 2σ².
+    `dispersions` holds sᵢ, the eigenvalues of A⁻¹V, along its last axis, and s is the largest. For squared loss
+    and independent noise of variance σ², all k of them are 2σ². The j-th ρ gets δ_ρ = δ/(j(j + 1)).
     """
-    return (
-        at_least("dispersion", dispersion, 0) * mixture_boundary(n, k, delta, rho) / (2 * at_least("n", n, 1))
-    )
+    return _radius(at_least("n", n, 1), probability("delta", delta), _spectrum(dispersions))
 
 
-def risk_sample_complexity(
-    eps: ArrayLike, k: ArrayLike, delta: ArrayLike, dispersion: ArrayLike, rho: ArrayLike = MIXTURE_EVENTS
-) -> Values:
+def risk_sample_complexity(eps: ArrayLike, delta: ArrayLike, dispersions: ArrayLike) -> Values:
     """The least n whose `risk_radius` is at most ε."""
-    eps, dispersion = positive("eps", eps), at_least("dispersion", dispersion, 0)
-    shape = at_least("k", k, 0), probability("delta", delta), positive("rho", rho)
-    return least_events(lambda n: dispersion * _boundary(n, *shape) / (2 * n) <= eps)
+    eps, delta, spectrum = positive("eps", eps), probability("delta", delta), _spectrum(dispersions)
+    return least_events(lambda n: _radius(n, delta, spectrum) <= eps)
 
 
-def _boundary(n: Values, k: Values, delta: Values, rho: Values) -> Values:
-    return (1 + rho / n) * (k * np.log1p(n / rho) - 2 * np.log(delta))
+def _spectrum(dispersions: ArrayLike) -> Values:
+    return np.atleast_1d(at_least("dispersions", dispersions, 0))
+
+
+def _radius(n: Values, delta: Values, spectrum: Values) -> Values:
+    largest = spectrum.max(axis=-1)
+    relative = spectrum / np.maximum(largest, 1e-300)[..., None]
+    spans = n[..., None] / _RHOS
+    volumes = np.log1p(spans[..., None] * relative[..., None, :]).sum(axis=-1)
+    boundaries = (1 + 1 / spans) * (volumes - 2 * np.log(delta[..., None] * _SHARES))
+    return largest * boundaries.min(axis=-1) / (2 * n)

@@ -29,9 +29,8 @@ CALLS = [
     (theory.erm_radius, (1e4, 0.05, 2, 1, 3, 2)),
     (theory.sample_complexity, (1, 0.05, 2, 1, 3, 2)),
     (theory.sample_complexity_eq31, (1, 0.05, 2, 1, 3)),
-    (theory.mixture_boundary, (1000, 3, 0.05, 100)),
-    (theory.risk_radius, (1000, 3, 0.05, 2, 100)),
-    (theory.risk_sample_complexity, (0.01, 3, 0.05, 2, 100)),
+    (lambda n, delta: theory.risk_radius(n, delta, [1, 2]), (1000, 0.05)),
+    (lambda eps, delta: theory.risk_sample_complexity(eps, delta, [1, 2]), (0.01, 0.05)),
 ]
 
 
@@ -66,22 +65,22 @@ def test_bad_arguments_are_named(call, message):
 
 
 def test_risk_sample_complexity_is_the_first_n_within_eps():
-    n = theory.risk_sample_complexity(0.003, 4, 0.05, 2)
-    assert theory.risk_radius(n, 4, 0.05, 2) <= 0.003 < theory.risk_radius(n - 1, 4, 0.05, 2)
+    n = theory.risk_sample_complexity(0.003, 0.05, [2, 5])
+    assert theory.risk_radius(n, 0.05, [2, 5]) <= 0.003 < theory.risk_radius(n - 1, 0.05, [2, 5])
 
 
-def test_the_mixture_boundary_holds_for_all_n_at_once():
+def test_the_risk_radius_holds_for_all_n_at_once():
     n = np.arange(1, 2001)
     sums = np.random.default_rng(0).normal(size=(1000, 2000, 2)).cumsum(axis=1)
-    crossed = ((sums**2).sum(axis=2) / n > theory.mixture_boundary(n, 2, 0.2)).any(axis=1)
-    assert 0.08 < crossed.mean() < 0.2
+    crossed = (sums**2 @ [1, 3] / (2 * n**2) > theory.risk_radius(n, 0.2, [1, 3])).any(axis=1)
+    assert 0.03 < crossed.mean() < 0.2
 
 
 def test_what_a_report_calls_needs_no_scipy():
     script = """
 import sys
 from online import theory
-theory.erm_radius(300, 0.05, theory.orlicz_norm([1, 2, 3]), 1, 3), theory.risk_radius(300, 2, 0.05, 1)
+theory.erm_radius(300, 0.05, theory.orlicz_norm([1, 2, 3]), 1, 3), theory.risk_radius(300, 0.05, [1, 2])
 theory.theorem3_bound(1.5, 300, 2, 10, 1)
 assert "scipy.special" not in sys.modules
 """
