@@ -59,7 +59,7 @@ class Entry:
 
     @cached_property
     def call(self) -> Callable[..., Any]:
-        if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        if numba.config.DISABLE_JIT:
             return self._function
         dispatcher = numba.njit(nogil=self._nogil, **_OPTIONS)(self._function)
         try:

@@ -17,7 +17,7 @@ no `len`, slices, negative indices or bounds checks.
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from math import prod
-from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias, get_args, get_origin
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias, cast, get_args, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,7 +85,7 @@ class Record:
     @classmethod
     def allocate(cls, **sizes: int) -> Self:
         """A record of zeros, with room for arrays of the given sizes."""
-        plan = layout(cls, **sizes)
+        plan = layout(cast(type, cls), **sizes)
         words = np.zeros(plan.words)
         words.view(np.int64)[plan.span_positions] = plan.span_values
         return cls(words)
@@ -93,7 +93,7 @@ class Record:
     def copy_from(self, source: "Record") -> None:
         """Take the values of a record of the same class. Arrays that are larger here keep their other zeros."""
         head = self.words[self.start : self.start + self.WORDS]
-        spans = [at for at, _ in _sized_fields(type(self))]
+        spans = [at for at, _ in _sized_fields(cast(type, type(self)))]
         positions = np.add.outer(np.array(spans, np.int64), np.arange(SPAN_WORDS))
         mine = head[positions]
         head[:] = source.words[source.start : source.start + self.WORDS]
@@ -124,7 +124,7 @@ def leaves(
 
 
 @lru_cache
-def _sized_fields(record: type[Record]) -> list[tuple[int, tuple[Any, ...]]]:
+def _sized_fields(record: type) -> list[tuple[int, tuple[Any, ...]]]:
     return [(at, shape) for _, at, field, shape in leaves(record) if field.sized]
 
 
@@ -135,7 +135,7 @@ class Layout(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def layout(record: type[Record], **sizes: int) -> Layout:
+def layout(record: type, **sizes: int) -> Layout:
     """Place the sized arrays one after another, behind the fixed fields."""
     end, positions, values = record.WORDS, [], []
     for at, shape in _sized_fields(record):

@@ -1,0 +1,69 @@
+"""A table of events, for one stream or for many, in one compiled call."""
+
+from math import nan
+from typing import Any
+
+from online.kernels.bands import DEFAULT_RUNG
+from online.kernels.event import Event
+from online.kernels.jit import entry
+from online.kernels.lowering import words_at
+from online.kernels.records import Matrix, Vector, Words
+from online.kernels.stream import Stream, load, step
+
+PREDICTION, LOSS, LOWER, UPPER, FIRING = range(5)
+SCORES = 5
+
+
+@entry("void(int64[::1], int64[::1], int64[::1])", nogil=True)
+def group_rows(streams: Any, starts: Any, order: Any) -> None:
+    """A stable counting sort. Each stream's state then passes through the cache once per batch."""
+    for row in range(len(streams)):
+        order[starts[streams[row]]] = row
+        starts[streams[row]] += 1
+
+
+@entry(
+    "int64(int64[:, ::1], int64[::1], int64[::1], float64[::1], int64[:, ::1], float64[:, ::1],"
+    " UniTuple(float64[::1], 4), float64[:, ::1], int64, int64)",
+    nogil=True,
+)
+def observe_rows(
+    memory: Any,
+    streams: Any,
+    order: Any,
+    event_words: Words,
+    places: Any,
+    values: Matrix,
+    labels: tuple[Vector, Vector, Vector, Vector],
+    scores: Matrix,
+    start: int,
+    stop: int,
+) -> int:
+    """Take in the rows `order[start:stop]`. Returns the position of one that Python must see to, else `stop`.
+
+    `memory` holds each stream's address and size. `streams` and `order` are empty for a single stream; all
+    `labels` but the first may be. `places` has one row, or one per event. `scores` may have only its first row.
+    """
+    event = Event(event_words)
+    y, given, times, versions = labels
+    for position in range(start, stop):
+        row = order[position] if len(order) else position
+        index = streams[row] if len(order) else 0
+        stream = Stream(words_at(memory[index, 0], memory[index, 1]))
+        event.y = y[row]
+        event.given = given[row] if len(given) else nan
+        event.time = times[row] if len(times) else nan
+        event.version = versions[row] if len(versions) else 0.0
+        load(stream, event, places[min(row, len(places) - 1)], values[row], values.shape[1])
+        multiplier = stream.bands.multipliers[DEFAULT_RUNG] if stream.bands.count else 1.0
+        attend = step(stream, event)
+        prediction = scores[PREDICTION, row] = event.served.prediction
+        if len(scores) == SCORES:
+            reach = event.served.scale * multiplier
+            scores[LOSS, row] = event.loss
+            scores[LOWER, row] = min(max(prediction - reach, stream.lowest), stream.highest)
+            scores[UPPER, row] = max(min(prediction + reach, stream.highest), stream.lowest)
+            scores[FIRING, row] = stream.alarm.firing
+        if attend:
+            return position
+    return stop

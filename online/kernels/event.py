@@ -1,0 +1,35 @@
+"""The event in hand and the scratch space to work on it. It is no part of a stream's state."""
+
+from typing import Annotated
+
+from online.kernels.records import Record, Vector
+
+MEMBERS = 8
+
+
+class Served(Record):
+    """What was served for an event. A late label is scored against this."""
+
+    prediction: float
+    scale: float  # of the interval
+    number: float  # among the stream's predictions that wait for a label; 0 if the label came at once
+    events: float  # that the model had learnt
+    members: Annotated[Vector, MEMBERS]
+
+
+class Event(Record):
+    values: Annotated[Vector, "width"]  # the features, in the caller's order
+    raw: Annotated[Vector, "width"]  # by column; NaN is missing and ABSENT is absent
+    row: Annotated[Vector, "width"]
+    innovation: Annotated[Vector, "width"]
+    fresh_members: Annotated[Vector, MEMBERS]  # as they stand when the label comes
+    served: Served
+    loss: float
+    version: float  # a hash of the watched model's version; 0 for none
+    streams_per_page: float  # a fleet's streams over its weekly budget; 0 outside a fleet
+    untimed_page_every: float  # the fleet's events per false page, for a stream without times
+
+    # `values` follows these three in memory, so Python writes a whole event with one `pack_into`.
+    y: float
+    given: float  # the watched prediction
+    time: float  # seconds since the epoch

@@ -1,0 +1,122 @@
+"""One monitored stream: its whole state, and the step that takes in an event."""
+
+from math import nan
+from typing import Any
+
+from online.kernels.alarm import Alarm, assess, note_outlier, restart
+from online.kernels.bands import Bands, calibrate, current_scale
+from online.kernels.columns import scatter, usable
+from online.kernels.event import Event
+from online.kernels.gate import admits
+from online.kernels.history import WEEK, History, fill, remember
+from online.kernels.jit import entry, inline, kernel
+from online.kernels.ledger import Ledger, account, floor_fit
+from online.kernels.loss import alpha_loss
+from online.kernels.predictor import Predictor, absorb, forecast
+from online.kernels.radii import Radii, track
+from online.kernels.records import Record, Words
+from online.kernels.sample import is_full
+from online.kernels.versions import CURRENT, NEW, RETIRED, Versions, classify
+
+
+class Stream(Record):
+    model: Predictor  # first, so that the predictors' kernels can run on a stream's words
+    events: int
+    skipped: int
+    skipped_run: int
+    lowest: float  # the bounds on predictions
+    highest: float
+    history: History
+    versions: Versions
+    bands: Bands
+    radii: Radii
+    alarm: Alarm
+    ledger: Ledger
+
+
+@inline
+def _bounded(stream: Stream, prediction: float) -> float:
+    return min(max(prediction, stream.lowest), stream.highest)
+
+
+@kernel
+def serve(stream: Stream, event: Event) -> None:
+    """Fill `event.served` for the columns in `event.raw`. Changes no state."""
+    served = event.served
+    served.prediction = (
+        event.given if stream.history.watching else _bounded(stream, forecast(stream.model, event))
+    )
+    served.scale, served.events = current_scale(stream.bands), stream.model.columns.count
+
+
+@inline
+def _share_page_budget(stream: Stream, event: Event) -> None:
+    history = stream.history
+    span = history.last_time - history.first_time
+    if span > 0:
+        stream.alarm.page_every = event.streams_per_page * WEEK * (history.timed - 1) / span
+    else:
+        stream.alarm.page_every = event.untimed_page_every
+
+
+@kernel
+def step(stream: Stream, event: Event) -> bool:
+    """Score and learn the event in `event.raw`. Returns True when Python must see to an alert or to room."""
+    model, served, y, watching = stream.model, event.served, event.y, stream.history.watching
+    number = stream.events + stream.skipped  # so that it indexes the user's rows
+    late, valid = served.number > 0, usable(y) and (not watching or usable(event.given))
+    if not (valid and admits(model.gate, y)):
+        if not late:
+            serve(stream, event)
+        event.loss = nan
+        stream.skipped += 1
+        stream.skipped_run += 1
+        return valid and note_outlier(stream.alarm, y, number)
+
+    target = y - event.given if watching else y
+    prediction = absorb(model, event, target)
+    if not late:
+        served.prediction = event.given if watching else _bounded(stream, prediction)
+        served.scale = current_scale(stream.bands)
+    event.loss = alpha_loss(y - served.prediction, stream.ledger.alpha)
+    calibrate(stream.bands, abs(y - served.prediction), served.scale)
+    warm = account(stream.ledger, model, model.columns, target - model.origin, event.loss)
+    fit = floor_fit(stream.ledger, model)
+    track(stream.radii, fit, model.columns, target - model.origin, model.origin, stream.ledger.alpha, warm)
+    remember(stream.history, y, event.time, served.number)
+
+    if event.streams_per_page:
+        _share_page_budget(stream, event)
+    version = classify(stream.versions, event.version) if event.version else CURRENT
+    changed = version == NEW and restart(stream.alarm, number)
+    if version != RETIRED:
+        changed |= assess(stream.alarm, model, watching, y, served.prediction, event.time, number, warm)
+    stream.events += 1
+    stream.skipped_run = 0
+    return changed or is_full(model.sample) or is_full(stream.ledger.sample)
+
+
+@inline
+def load(stream: Stream, event: Event, places: Any, values: Any, count: int) -> None:
+    """Lay an event's features, and the monitor's own columns, into `event.raw`."""
+    scatter(event.raw, stream.model.columns.width, places, values, count)
+    fill(stream.history, event.raw, event.given, event.time)
+    event.served.number = 0
+
+
+@entry("float64(float64[::1], float64[::1], int64[::1])")
+def serve_one(words: Words, event_words: Words, places: Any) -> float:
+    stream, event = Stream(words), Event(event_words)
+    load(stream, event, places, event.values, len(places))
+    serve(stream, event)
+    return event.served.prediction
+
+
+@entry("Tuple((float64, boolean))(float64[::1], float64[::1], int64[::1], boolean)")
+def observe_one(words: Words, event_words: Words, places: Any, late: bool) -> tuple[float, bool]:
+    """A late label's event is already in `event.raw` and `event.served`, as `serve_one` left them."""
+    stream, event = Stream(words), Event(event_words)
+    if not late:
+        load(stream, event, places, event.values, len(places))
+    attend = step(stream, event)
+    return event.served.prediction, attend

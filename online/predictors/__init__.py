@@ -1,0 +1,1 @@
+"""River regressors, and the way from feature names to columns."""

@@ -1,0 +1,191 @@
+"""The predictors, as river regressors."""
+
+from collections.abc import Hashable
+from math import nan
+from typing import Any
+
+import numpy as np
+from river import base
+
+from online.kernels import predictor as kernels
+from online.kernels.predictor import Predictor
+from online.kernels.records import Vector
+from online.predictors.core import Core, Desk
+from online.predictors.schema import INTERCEPT, Encoding, as_number, schema_of
+from online.predictors.tables import Table, as_numbers
+
+_NO_TARGETS = np.empty(0)
+_MEMORIES = {kernels.ADAPTIVE: 128.0, kernels.CORRECTIONS: 256.0}
+
+
+def new_core(kind: int, alpha: float, memory: float = 0.0, intercept: bool = True) -> Core:
+    """The state of a predictor that has seen nothing."""
+    if not 1 <= as_number("alpha", alpha) <= 2:
+        raise ValueError(f"alpha must be between 1 and 2, not {alpha!r}")
+    sizes = {"width": int(intercept), "rows": 0}
+    model = Predictor.allocate(**sizes)
+    memory = _MEMORIES.get(kind, memory)
+    model.kind, model.alpha, model.recent.memory = kind, alpha, memory
+    model.runs_long = kind not in (kernels.MEAN, kernels.RECENT_FIT)
+    model.runs_recent = memory > 0
+    model.columns.width = model.columns.intercept = int(intercept)
+    model.columns.when_absent[:] = 1
+    core = Core(Predictor, schema_of(Encoding(), (INTERCEPT,) * intercept), sizes, model.words, Desk())
+    make_room(core)
+    return core
+
+
+def make_room(core: Core) -> None:
+    if core.model.alpha < 2:
+        core.make_room(lambda: core.model.sample, "rows")
+
+
+class Regressor(base.Regressor):
+    """What the predictors share. Every method runs the same compiled step, and threads may share a model."""
+
+    _core: Core
+
+    def learn_one(self, x: Any, y: Any) -> None:
+        core = self._core
+        with core.desk.lock:
+            places = core.load(x, y, nan, nan, True)
+            if core.monitored:
+                core.monitored(core)
+            if kernels.learn_one.call(core.words, core.desk.words, places):
+                make_room(core)
+
+    def predict_one(self, x: Any) -> float:
+        core = self._core
+        with core.desk.lock:
+            places = core.load(x, nan, nan, nan, False)
+            return kernels.predict_one.call(core.words, core.desk.words, places)
+
+    def progressive(self, X: Any, y: Any) -> Vector:
+        """Predict each row, then learn it. Returns the predictions."""
+        y = as_numbers("y", y)
+        return self._run(Table(X, len(y)), y)
+
+    def learn_many(self, X: Any, y: Any) -> None:
+        self.progressive(X, y)
+
+    def predict_many(self, X: Any) -> Any:
+        """Predictions as an array for an array, and as a series of the same library for a data frame."""
+        predictions = self._run(Table(X), _NO_TARGETS)
+        if isinstance(X, (np.ndarray, list, tuple)):
+            return predictions
+        from river.utils import dataframe
+
+        return dataframe.to_native_series(predictions, name=None, like=dataframe.into_frame(X))
+
+    @property
+    def skipped(self) -> int:
+        """Events not learnt, because the target was missing, not finite or a lone outlier."""
+        return self._core.model.skipped
+
+    def _run(self, table: Table, y: Vector) -> Vector:
+        core, predictions, done = self._core, np.empty(table.rows), 0
+        if not table.rows:
+            return predictions
+        with core.desk.lock:
+            encoded = table.encode(core.schema.encoding)
+            if len(y):
+                core.adopt(encoded.extend(core.schema))
+                if core.monitored:
+                    core.monitored(core)
+            encoded.check_kinds(core.schema)
+            places = encoded.places([core.schema])
+            while done < table.rows:
+                done = kernels.run_rows.call(
+                    core.words, core.desk.words, places, encoded.values, y, predictions, done
+                )
+                make_room(core)
+        return predictions
+
+
+class RunningMean(Regressor):
+    """Predicts the mean of the targets so far, whatever the features.
+
+    This is the example in Rissanen, "Complexity of Simple Nonlogarithmic Loss Functions": under squared loss
+    its expected regret is σ² ln n + O(1), which meets the lower bound.
+
+    >>> RunningMean().progressive(None, [2.0, 4.0, 9.0]).tolist()
+    [0.0, 2.0, 3.0]
+    """
+
+    def __init__(self) -> None:
+        self._core = new_core(kernels.MEAN, 2.0)
+
+    def learn_one(self, x: Any, y: Any) -> None:
+        super().learn_one(x if self._core.monitored else {}, y)
+
+    def predict_one(self, x: Any) -> float:
+        return super().predict_one({})
+
+    def _run(self, table: Table, y: Vector) -> Vector:
+        return super()._run(table if self._core.monitored else Table(None, table.rows), y)
+
+
+class AlphaRegressor(Regressor):
+    """The linear model of least total |y − ŷ|^α, kept up to date in O(k²) per event.
+
+    It needs no scaler and no learning rate. At α = 2 it is exact least squares; towards α = 1 it gives
+    outliers less say. If the stream drifts, set a memory or use `AdaptiveRegressor`.
+
+    Parameters
+    ----------
+    alpha
+        The power of the loss, from 1 to 2.
+    memory
+        Each event discounts the earlier ones by 1 − 1/memory. None forgets nothing.
+    fit_intercept
+        Whether the model has a constant term.
+
+    >>> model = AlphaRegressor()
+    >>> for size in range(5):
+    ...     model.learn_one({"size": size}, 3 + 2 * size)
+    >>> round(model.predict_one({"size": 10}), 9)
+    23.0
+    """
+
+    def __init__(self, alpha: float = 2.0, memory: float | None = None, fit_intercept: bool = True) -> None:
+        if memory is not None and not 2 <= as_number("memory", memory) <= 1e15:
+            raise ValueError(f"memory must be None, or from 2 to 1e15 events, not {memory!r}")
+        self.alpha, self.memory, self.fit_intercept = alpha, memory, fit_intercept
+        kind = kernels.RECENT_FIT if memory else kernels.LONG_FIT
+        self._core = new_core(kind, alpha, memory or 0.0, bool(fit_intercept))
+
+    @property
+    def weights(self) -> dict[Hashable, float]:
+        """Each feature's coefficient. A feature that earlier ones reproduce gets 0."""
+        return self._coefficients()[1]
+
+    @property
+    def intercept(self) -> float:
+        return self._coefficients()[0]
+
+    def _coefficients(self) -> tuple[float, dict[Hashable, float]]:
+        core = self._core
+        with core.desk.lock:
+            return core.coefficients(core.model.recent if self.memory else core.model.long)
+
+
+class AdaptiveRegressor(Regressor):
+    """Mixes fits of long and short memory with predictors built on the last target, by exponential weights.
+
+    On a stationary stream it settles on the long fit, `AlphaRegressor`; on a drifting one it follows whichever
+    members have lately lost least. It costs about three times as much per event, and has no single set of
+    coefficients.
+
+    Parameters
+    ----------
+    alpha
+        The power of the loss, from 1 to 2.
+
+    >>> predictions = AdaptiveRegressor().progressive(None, [1.0] * 100 + [5.0] * 10)
+    >>> round(float(predictions[-1]))
+    5
+    """
+
+    def __init__(self, alpha: float = 2.0) -> None:
+        self.alpha = alpha
+        self._core = new_core(kernels.ADAPTIVE, alpha)

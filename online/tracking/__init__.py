@@ -1,0 +1,1 @@
+"""Monitors, their reports and alerts, and fleets of them."""

@@ -1,0 +1,259 @@
+"""`Monitor`: the ledger, the intervals and the alerts of one stream."""
+
+import logging
+from collections.abc import Callable, Iterable, Sized
+from math import nan
+from pathlib import Path
+from time import time as now
+from typing import Any, Self
+
+import numpy as np
+
+from online import snapshot
+from online.kernels import batch
+from online.kernels.records import Matrix, Vector
+from online.kernels.stream import observe_one
+from online.predictors.core import Desk
+from online.predictors.regressors import AlphaRegressor, Regressor, RunningMean
+from online.predictors.tables import Table
+from online.tracking import saving
+from online.tracking.alerts import Alert
+from online.tracking.inputs import Labels, labels_of, version_code
+from online.tracking.intervals import interval_of
+from online.tracking.report import Report, report_of
+from online.tracking.settings import Settings, validated
+from online.tracking.streams import Opening, new_model, open_stream
+from online.tracking.tracker import Scores, Tracker
+from online.tracking.wrapped import Wrapped
+
+log = logging.getLogger("online")
+_NONE = np.empty(0, np.int64)
+
+
+def notify(callback: Callable[..., None] | None, calls: Iterable[tuple[Any, ...]]) -> None:
+    """The events are already learnt, so an error in the callback must not look like a refusal of them."""
+    for arguments in calls if callback else ():
+        try:
+            callback(*arguments)  # type: ignore[misc]
+        except Exception:
+            log.exception("The on_alert callback failed.")
+
+
+def _settings_of(model: Any, alpha: float | None, settings: dict[str, Any]) -> Settings:
+    implied: dict[str, Any] = {}
+    if isinstance(model, str):
+        implied = {"model": model}
+    elif isinstance(model, RunningMean):
+        implied = {"model": "mean"}
+    elif isinstance(model, AlphaRegressor):
+        implied = {"model": "regression", "alpha": model.alpha, "memory": model.memory}
+        if settings.get("memory", model.memory) != model.memory:
+            raise ValueError("set memory on the AlphaRegressor itself")
+    elif isinstance(model, Regressor):
+        implied = {"alpha": model._core.model.alpha}
+    elif model is not None and not (hasattr(model, "learn_one") and hasattr(model, "predict_one")):
+        raise TypeError(
+            f"model must be a river regressor; for a {type(model).__name__}, pass its `prediction`s"
+        )
+    return validated(Settings, settings | implied | ({} if alpha is None else {"alpha": alpha}))
+
+
+class Monitor:
+    """Predicts a stream, or watches a model's predictions of it, and accounts for the loss.
+
+    Parameters
+    ----------
+    model
+        One of our predictors or any river regressor, trained in place; or "mean", "regression" or "adaptive".
+    alpha
+        The power of the loss. By default our model's, else 2.
+    on_alert
+        Called with an `Alert` when it fires and when it changes, after the events are learnt.
+    settings
+        See `Settings`.
+
+    >>> monitor = Monitor()
+    >>> for day in range(300):
+    ...     _ = monitor.observe({"load": day % 7}, 10 + 2 * (day % 7))
+    >>> monitor.report().exact_fit
+    True
+    """
+
+    def __init__(
+        self,
+        model: Any = None,
+        alpha: float | None = None,
+        *,
+        on_alert: Callable[[Alert], None] | None = None,
+        **settings: Any,
+    ) -> None:
+        self.settings = _settings_of(model, alpha, settings)
+        self.on_alert = on_alert
+        self.model = new_model(self.settings) if model is None or isinstance(model, str) else model
+        self.note: Any = None  # what `save` was given, after `load`
+        self.last_seen: float | None = None  # when the last event came, by the clock
+        self._first_seen = now()
+        self._wrapped = None if isinstance(self.model, Regressor) else Wrapped(self.model)
+        self._desk = Desk() if self._wrapped else self.model._core.desk
+        self._tracker: Tracker | None = None
+        self._versioned = False
+
+    def predict_one(self, x: Any = None, time: Any = None) -> float:
+        """The prediction for these features. Changes nothing."""
+        with self._desk.lock:
+            return self._serve(x, None, time)[0]
+
+    def predict_interval(
+        self, x: Any = None, level: float = 0.9, time: Any = None, prediction: float | None = None
+    ) -> tuple[float, float]:
+        """A range that holds the target with this frequency. It is unbounded for the first few events."""
+        with self._desk.lock:
+            _, tracker = self._serve(x, prediction, time)
+            return interval_of(tracker.stream, self._desk.event.served, level)
+
+    def observe(
+        self, x: Any, y: Any, prediction: Any = None, time: Any = None, model_version: Any = None
+    ) -> float:
+        """Score the prediction for an event, then learn it. Returns the prediction that was scored."""
+        desk = self._desk
+        with desk.lock:
+            tracker = self._tracker or self._open(prediction is not None, x, time)
+            if self._wrapped:
+                prediction = self._wrapped.predict(tracker.core, x, prediction)
+            core = tracker.core
+            if prediction is None and time is None:
+                places = core.load(x, y, nan, nan, True)
+            else:
+                places = tracker.load(x, y, prediction, time, True)
+            if self._tracker is None:
+                self._install(tracker)
+            if model_version is not None or self._versioned:
+                desk.event.version, self._versioned = version_code(model_version), model_version is not None
+            served, attend = observe_one.call(core.words, desk.words, places, False)
+            self.last_seen = now()
+            changed = tracker.attend() if attend else None
+            if self._wrapped:
+                self._wrapped.learn(desk.event)
+        if changed:
+            notify(self.on_alert, zip(changed))
+        return served
+
+    def observe_many(
+        self, X: Any, y: Any, prediction: Any = None, time: Any = None, model_version: Any = None
+    ) -> Vector:
+        """The same as `observe` on each row, in one compiled call. Returns the predictions."""
+        return self._run(X, labels_of(y, prediction, time, model_version), 1)[batch.PREDICTION]
+
+    def score_many(
+        self, X: Any, y: Any, prediction: Any = None, time: Any = None, model_version: Any = None
+    ) -> Scores:
+        """`observe_many`, returning also each row's loss, interval and firing alerts."""
+        return Scores(*self._run(X, labels_of(y, prediction, time, model_version), batch.SCORES))
+
+    def report(self) -> Report:
+        with self._desk.lock:
+            tracker = self._tracker
+            if tracker is None:
+                return report_of(None, self.settings, False)
+            core = tracker.core.copy(self._desk)
+            stale = tracker.is_stale(self._first_seen, self.last_seen or self._first_seen, now())
+        return report_of(core, self.settings, stale)
+
+    @property
+    def alerts(self) -> list[Alert]:
+        """The last 1,000 alerts, oldest first."""
+        with self._desk.lock:
+            return self._tracker.alerts if self._tracker else []
+
+    def save(self, path: saving.Location, note: Any = None) -> None:
+        """Write the whole state atomically. `note` is any JSON value to keep with it."""
+        if self._wrapped:
+            raise TypeError(
+                f"a monitor of a {type(self.model).__name__} cannot be saved, as the format holds data only; "
+                "keep that model yourself, and pass its predictions to a Monitor()"
+            )
+        model = self.model._get_params()
+        header = {"settings": self.settings.model_dump(mode="json"), "model": model, "note": note}
+        with self._desk.lock:
+            trackers = [self._tracker] if self._tracker else []
+            if not trackers and self.model._core.model.columns.count:
+                raise ValueError(
+                    "the monitor has not taken over its trained model yet; observe an event first"
+                )
+            snapshot.write_atomically(path, lambda file: saving.write(file, "Monitor", trackers, header))
+
+    @classmethod
+    def load(
+        cls, path: saving.Location, *, on_alert: Callable[[Alert], None] | None = None, **settings: Any
+    ) -> Self:
+        """Resume exactly where `save` left off. Any settings given must be those that were saved."""
+        desk = Desk()
+        with Path(path).open("rb") as file:
+            header, trackers = saving.read(file, str(path), "Monitor", desk)
+        with saving.refusing_damage(str(path)):
+            saved = validated(Settings, header["settings"])
+            model = new_model(saved).clone(header["model"])
+            model._core.desk = desk
+            monitor = cls(model, on_alert=on_alert, **saved.model_dump(exclude={"model"}))
+            monitor.note = header["note"]
+        saving.require_same(saved, settings, str(path))
+        if trackers:
+            monitor._install(trackers[0])
+        return monitor
+
+    def _open(self, supplied: bool, x: Any, time: Any) -> Tracker:
+        """The stream that this first event would start. It is installed only once the event proves valid."""
+        opening = Opening(
+            supplied or bool(self._wrapped), isinstance(x, Sized) and len(x) > 0, time is not None
+        )
+        core = open_stream(self.settings, opening, None if self._wrapped else self.model._core, self._desk)
+        return Tracker(self.settings, core, opening.watching)
+
+    def _install(self, tracker: Tracker) -> None:
+        self._tracker = tracker
+        if not tracker.watching:
+            self.model._core = tracker.core
+
+    def _serve(self, x: Any, prediction: Any, time: Any) -> tuple[float, Tracker]:
+        tracker = self._tracker or self._open(prediction is not None, x, time)
+        if self._wrapped:
+            prediction = self._wrapped.predict(tracker.core, x, prediction)
+        return tracker.serve(x, prediction, time), tracker
+
+    def _run(self, X: Any, labels: Labels, outputs: int) -> Matrix:
+        table = Table(X, len(labels.y))
+        scores, changed = np.empty((outputs, table.rows)), list[Alert]()
+        if not table.rows:
+            return scores
+        with self._desk.lock:
+            tracker = self._tracker or self._open(len(labels.given) > 0, table.fields, labels.first_time)
+            if len(labels.given):
+                (self._wrapped or tracker).refuse_prediction()
+            core, encoded = tracker.core, table.encode(tracker.core.schema.encoding)
+            core.adopt(encoded.extend(core.schema))
+            self._install(tracker)
+            self._versioned = True
+            if self._wrapped:
+                labels = labels._replace(given=np.empty(table.rows))
+            inputs = encoded.places([core.schema]), encoded.values, labels, scores
+
+            def take_in(start: int, stop: int) -> None:
+                while start < stop:
+                    memory = np.array([[core.words.ctypes.data, len(core.words)]])
+                    start = batch.observe_rows.call(
+                        memory, _NONE, _NONE, self._desk.words, *inputs, start, stop
+                    )
+                    if start < stop:
+                        changed.extend(tracker.attend())
+                        start += 1
+
+            if self._wrapped:
+                for row, x in enumerate(table.dicts()):
+                    labels.given[row] = self._wrapped.predict(core, x, None)
+                    take_in(row, row + 1)
+                    self._wrapped.learn(self._desk.event)
+            else:
+                take_in(0, table.rows)
+            self.last_seen = now()
+        notify(self.on_alert, zip(changed))
+        return scores

@@ -1,0 +1,125 @@
+"""Streams to and from the state format."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import IO, Any
+
+import numpy as np
+
+from online import snapshot
+from online.kernels.history import DAILY_HARMONICS, WEEKLY_HARMONICS
+from online.kernels.records import Words, layout, leaves
+from online.kernels.stream import Stream
+from online.predictors.core import Core, Desk
+from online.predictors.schema import Schema, name_of, schema_of
+from online.snapshot import StateError
+from online.tracking.alerts import AlertLog
+from online.tracking.settings import Settings, validated
+from online.tracking.streams import encoding_of, separate_ledger
+from online.tracking.tracker import Tracker
+
+Location = str | os.PathLike[str]
+
+
+@cache
+def _fields_digest() -> str:
+    """Changes with the record's fields, which a format version fixes."""
+    fields = [(name, at, field.kind is int, shape) for name, at, field, shape in leaves(Stream)]
+    return hashlib.sha256(repr(fields).encode()).hexdigest()[:16]
+
+
+def _describe(tracker: Tracker) -> dict[str, Any]:
+    schema = tracker.core.schema
+    for column in schema.columns:
+        if not all(isinstance(field, (str, int)) for field, _ in column):
+            raise TypeError(f"feature {name_of(column)!r} cannot be saved: a name must be text or an integer")
+    return {
+        "settings": tracker.settings.model_dump(mode="json"),
+        "sizes": tracker.core.sizes,
+        "columns": schema.columns,
+        "numeric": sorted(schema.numeric, key=str),
+    }
+
+
+def write(file: IO[bytes], kind: str, trackers: Sequence[Tracker], header: dict[str, Any]) -> None:
+    numbers: dict[tuple[int, Schema, int], int] = {}
+    shapes: list[dict[str, Any]] = []
+    streams = []
+    for tracker in trackers:
+        number = numbers.setdefault(
+            (id(tracker.settings), tracker.core.schema, len(tracker.core.words)), len(shapes)
+        )
+        if number == len(shapes):
+            shapes.append(_describe(tracker))
+        streams.append([number, tracker.log.dump() if tracker.log else None])
+    header = {"kind": kind, "fields": _fields_digest(), "shapes": shapes, "streams": streams, **header}
+    snapshot.write(file, header, [tracker.core.words for tracker in trackers])
+
+
+@contextmanager
+def refusing_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except StateError:
+        raise
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise StateError(f"{name} is damaged: {error}") from error
+
+
+def read(file: IO[bytes], name: str, kind: str, desk: Desk) -> tuple[dict[str, Any], list[Tracker]]:
+    header, records = snapshot.read(file, name)
+    with refusing_damage(name):
+        if header["kind"] != kind:
+            raise StateError(f"{name} holds a {header['kind']}, not a {kind}")
+        if header["fields"] != _fields_digest():
+            raise StateError(f"{name} was written by a build of online with other state fields")
+        shapes = [_Shape(**shape) for shape in header["shapes"]]
+        pairs = zip(header["streams"], records, strict=True)
+        return header, [shapes[number].restore(words, alerts, desk) for (number, alerts), words in pairs]
+
+
+class _Shape:
+    """What many streams of a fleet have in common."""
+
+    def __init__(self, settings: Any, sizes: dict[str, int], columns: Any, numeric: Any) -> None:
+        self.settings, self.sizes = validated(Settings, settings), sizes
+        columns = tuple(tuple(map(tuple, column)) for column in columns)
+        self.schema = schema_of(encoding_of(self.settings), columns, frozenset(numeric))
+        if min(sizes.values()) < 0 or sizes["width"] != len(columns):
+            raise ValueError("its sizes do not match its columns")
+        self.layout = layout(Stream, **sizes)
+        # Kernels check no bounds, so every word that they use as a size or an offset is checked here.
+        at = {name: position for name, position, _, _ in leaves(Stream)}
+        counts = {
+            "model.columns.width": sizes["width"],
+            "model.sample.room": sizes["rows"],
+            "ledger.sample.room": sizes["ledger_rows"],
+            "history.lags": sizes["lags"],
+        }
+        self.positions = np.concatenate([self.layout.span_positions, [at[name] for name in counts]])
+        self.values = np.concatenate([self.layout.span_values, list(counts.values())])
+        self.history = np.array([at[f"history.{name}"] for name in ("first_column", "watching", "seasons")])
+
+    def restore(self, words: Words, alerts: Any, desk: Desk) -> Tracker:
+        integers = words.view(np.int64)
+        if len(words) != self.layout.words or (integers[self.positions] != self.values).any():
+            raise ValueError("a stream does not have the shape that its header gives")
+        first, watching, seasons = integers[self.history].tolist()
+        own = bool(watching) + self.sizes["lags"] + 2 * (DAILY_HARMONICS + WEEKLY_HARMONICS) * bool(seasons)
+        if not 0 <= first <= self.sizes["width"] - own:
+            raise ValueError("a stream's lags lie outside its columns")
+        core = Core(Stream, self.schema, self.sizes, words, desk)
+        core.monitored = separate_ledger
+        return Tracker(self.settings, core, bool(watching), None if alerts is None else AlertLog(alerts))
+
+
+def require_same(saved: Settings, wanted: dict[str, Any], name: str) -> None:
+    """Refuse state whose settings differ from those that the caller states."""
+    stated = validated(type(saved), saved.model_dump() | wanted)
+    for setting in wanted:
+        if getattr(stated, setting) != getattr(saved, setting):
+            was, now = getattr(saved, setting), getattr(stated, setting)
+            raise StateError(f"{name} was saved with {setting} = {was!r}, not {now!r}")

@@ -1,0 +1,130 @@
+"""The settings of a monitor and of a fleet, the same in Python, in TOML and as flags."""
+
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+MAX_LAGS = 400
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _names(value: Any) -> Any:
+    return (value,) if isinstance(value, str) else value
+
+
+def _crossed(value: Any) -> Any:
+    return value.replace(":", "*").split("*") if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str | int, ...], BeforeValidator(_names)]
+Interaction = Annotated[tuple[str | int, ...], BeforeValidator(_crossed), Field(min_length=2, max_length=4)]
+
+
+class Settings(BaseModel):
+    """The settings of one stream."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    model: Literal["mean", "regression", "adaptive"] = Field(
+        "adaptive", description="The built-in predictor."
+    )
+    alpha: float = Field(2.0, ge=1, le=2, description="The power of the loss |y − ŷ|^α, from 1 to 2.")
+    memory: float | None = Field(
+        None, ge=2, le=1e15, description="The regression model's memory, in events. Unlimited by default."
+    )
+    lags: int | None = Field(
+        None,
+        ge=0,
+        le=MAX_LAGS,
+        description="Earlier targets to use as features. By default 3 for a predicted stream without features.",
+    )
+    seasons: bool | None = Field(
+        None,
+        description="Daily and weekly terms from the time. By default on for a predicted stream without features.",
+    )
+    categorical: Names = Field((), description="Features whose numbers are really categories.")
+    interactions: Annotated[tuple[Interaction, ...], BeforeValidator(_names)] = Field(
+        (), description="Features to multiply or cross, such as hour*workday."
+    )
+    bounds: tuple[float | None, float | None] = Field(
+        (None, None), description="The least and the greatest prediction, also for intervals."
+    )
+    noise_level: float | None = Field(
+        None,
+        gt=0,
+        le=1e60,
+        description="Known noise for the Theorem 4 bound, in the target's units: the mean loss is its α-th power.",
+    )
+    confidence: float = Field(0.95, gt=0, lt=1, description="The confidence of the radii.")
+    false_alert_every: float = Field(
+        100_000, ge=100, le=1e15, description="The false-alert budget: at most one in this many events."
+    )
+    min_share: float = Field(0.05, ge=0, lt=1, description="The share of loss that is worth an alert.")
+    stale_after: float | None = Field(
+        None,
+        gt=0,
+        description="Seconds without an event before the status is no_data. By default an hour, or five usual gaps.",
+    )
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        lowest, highest = self.bounds
+        if lowest is not None and highest is not None and lowest > highest:
+            raise ValueError(f"bounds must be (lowest, highest), not {self.bounds}")
+        if self.memory is not None and self.model != "regression":
+            raise ValueError('memory applies only to the "regression" model')
+        return self
+
+
+class FleetSettings(Settings):
+    """The settings of a fleet: those of its streams, and its own."""
+
+    overrides: dict[str, dict[str, Any]] = Field(
+        {},
+        description="Stream settings by key pattern, such as checkout-*. The first pattern that matches applies.",
+    )
+    max_streams: int = Field(250_000, ge=1, description="A new stream past this many is refused.")
+    max_bytes: int = Field(
+        8 * 2**30, ge=1, description="A stream or a column that would pass this is refused."
+    )
+    expire_after: float | None = Field(
+        None, gt=0, description="Seconds without an event before a stream is retired."
+    )
+    pages_per_week: float = Field(1.0, gt=0, description="The whole fleet's budget of false pages.")
+    max_pending: int = Field(
+        250_000, ge=1, description="Predictions that may wait for a label. Past it, the oldest expires."
+    )
+    label_timeout: float | None = Field(
+        None, gt=0, description="Seconds that a prediction waits for its label."
+    )
+
+    def for_streams(self, pattern: str | None = None) -> Settings:
+        shared = {name: getattr(self, name) for name in Settings.model_fields}
+        return validated(Settings, shared | (self.overrides[pattern] if pattern is not None else {}))
+
+    @model_validator(mode="after")
+    def _check_overrides(self) -> Self:
+        for pattern in self.overrides:
+            try:
+                self.for_streams(pattern)
+            except ValueError as error:
+                raise ValueError(f"overrides for {pattern!r}: {error}") from None
+        return self
+
+
+def validated(model: type[Model], values: dict[str, Any]) -> Model:
+    """Build settings, with any fault told in one line."""
+    try:
+        return model(**values)
+    except ValidationError as error:
+        raise ValueError("; ".join(map(_describe, error.errors()))) from None
+
+
+def _describe(fault: Any) -> str:
+    name = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "extra_forbidden":
+        return f"unknown setting {name!r}"
+    if name == "alpha":
+        return f"alpha must be between 1 and 2, not {fault['input']!r}"
+    message = fault["msg"].removeprefix("Value error, ")
+    return f"{name}: {message}, not {fault['input']!r:.60}" if name else message

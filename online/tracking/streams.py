@@ -1,0 +1,114 @@
+"""Setting up a stream's record, once its first event has shown what kind of stream it is."""
+
+from math import inf, nan
+from typing import NamedTuple
+
+from online.kernels import predictor as kinds
+from online.kernels.history import DAILY_HARMONICS, WEEKLY_HARMONICS
+from online.kernels.records import layout
+from online.kernels.sample import SAMPLE_ROWS
+from online.kernels.stream import Stream
+from online.predictors import regressors
+from online.predictors.core import Core, Desk
+from online.predictors.schema import Column, Encoding, built_in, schema_of
+from online.tracking.alerts import configure
+from online.tracking.settings import Settings
+
+DEFAULT_LAGS = 3
+PREDICTION = built_in("prediction")
+
+
+class Opening(NamedTuple):
+    """What a stream's first event fixes."""
+
+    watching: bool
+    has_features: bool
+    has_time: bool
+
+
+def encoding_of(settings: Settings) -> Encoding:
+    return Encoding(frozenset(settings.categorical), settings.interactions)
+
+
+def new_model(settings: Settings, intercept: bool = True) -> regressors.Regressor:
+    if settings.model == "mean":
+        return regressors.RunningMean()
+    if settings.model == "regression":
+        return regressors.AlphaRegressor(settings.alpha, settings.memory, intercept)
+    return regressors.AdaptiveRegressor(settings.alpha)
+
+
+def _own_columns(watching: bool, lags: int, seasons: bool) -> list[Column]:
+    """In the order in which `history.fill` writes them."""
+    columns = [PREDICTION] * watching + [built_in(f"y[-{lag}]") for lag in range(1, lags + 1)]
+    if seasons:
+        for period, harmonics in (("day", DAILY_HARMONICS), ("week", WEEKLY_HARMONICS)):
+            columns += [
+                built_in(f"{wave}({n}/{period})") for n in range(1, harmonics + 1) for wave in ("sin", "cos")
+            ]
+    return columns
+
+
+def open_stream(settings: Settings, opening: Opening, predictor: Core | None, desk: Desk) -> Core:
+    """A new stream. If it predicts, it starts from a copy of `predictor`, or from a new model."""
+    if opening.watching:
+        predictor = regressors.new_core(kinds.CORRECTIONS, settings.alpha)
+    elif predictor is None:
+        predictor = new_model(settings)._core
+    bare = not (opening.watching or opening.has_features or settings.model == "mean")
+    lags = DEFAULT_LAGS * bare if settings.lags is None else settings.lags
+    seasons = bare and opening.has_time if settings.seasons is None else settings.seasons
+
+    sizes = {
+        "width": predictor.sizes["width"],
+        "rows": predictor.sizes["rows"],
+        "ledger_rows": 0,
+        "lags": lags,
+    }
+    stream = Stream.allocate(**sizes)
+    stream.model.copy_from(predictor.model)
+    stream.model.runs_long = 1
+    lowest, highest = settings.bounds
+    stream.lowest, stream.highest = -inf if lowest is None else lowest, inf if highest is None else highest
+    stream.history.watching, stream.history.lags, stream.history.seasons = opening.watching, lags, seasons
+    stream.ledger.alpha = settings.alpha
+    stream.ledger.separate = stream.model.columns.count > 0 or stream.model.alpha != settings.alpha
+    configure(stream.alarm, settings)
+
+    schema = schema_of(encoding_of(settings), predictor.schema.columns, predictor.schema.numeric)
+    core = Core(Stream, schema, sizes, stream.words, Desk())
+    core.monitored = separate_ledger
+    if own := _own_columns(opening.watching, lags, seasons):
+        core.adopt(schema.admit(own))
+        first = core.schema.place(own[0])
+        if list(core.schema.columns[first : first + len(own)]) != own:
+            raise ValueError(
+                "the model was trained by a monitor with other lags or seasons; use the same ones"
+            )
+        Stream(core.words).history.first_column = first
+        core.model.columns.when_absent[first : first + len(own)] = nan  # for the model when used alone
+    make_room(core)
+    return core.copy(desk)
+
+
+def make_room(core: Core) -> None:
+    regressors.make_room(core)
+    ledger = Stream(core.words).ledger
+    if ledger.separate and ledger.alpha < 2:
+        core.make_room(lambda: Stream(core.words).ledger.sample, "ledger_rows")
+
+
+def separate_ledger(core: Core) -> None:
+    """The model is about to learn an event that the monitor will not see, so the ledger needs its own fit."""
+    if not Stream(core.words).ledger.separate:
+        core.resize(ledger_rows=core.sizes["rows"])
+        stream = Stream(core.words)
+        stream.ledger.fit.copy_from(stream.model.long)
+        stream.ledger.sample.copy_from(stream.model.sample)
+        stream.ledger.separate = 1
+
+
+def full_bytes(sizes: dict[str, int], width: int) -> int:
+    """The size of a stream at this width, once the sample that α < 2 needs is full."""
+    full = {name: SAMPLE_ROWS for name in ("rows", "ledger_rows") if sizes[name]}
+    return 8 * layout(Stream, **sizes | full | {"width": width}).words

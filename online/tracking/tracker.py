@@ -1,0 +1,81 @@
+"""One stream's record and alerts, without a lock, a clock or a callback. `Monitor` and `Fleet` add those."""
+
+from math import nan
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from online.kernels import stream as kernels
+from online.kernels.records import Vector
+from online.kernels.stream import Stream
+from online.predictors.core import Core
+from online.predictors.tables import Indices
+from online.tracking.alerts import Alert, AlertLog
+from online.tracking.inputs import seconds_of
+from online.tracking.settings import Settings
+from online.tracking.streams import make_room
+
+STALE_SECONDS = 3600.0
+STALE_GAPS = 5
+
+
+class Scores(NamedTuple):
+    """For each row of a batch, what was served before its target was known."""
+
+    prediction: Vector
+    loss: Vector  # NaN for a skipped row
+    lower: Vector  # the 90% interval; infinite for the first few events
+    upper: Vector
+    firing: Vector  # after the row; a sum of 1 for excess_loss, 2 for noise and 4 for spike
+
+
+class Tracker:
+    __slots__ = ("core", "log", "settings", "watching")
+
+    def __init__(self, settings: Settings, core: Core, watching: bool, log: AlertLog | None = None) -> None:
+        self.settings, self.core, self.watching, self.log = settings, core, watching, log
+
+    @property
+    def stream(self) -> Stream:
+        return Stream(self.core.words)
+
+    @property
+    def alerts(self) -> list[Alert]:
+        return list(self.log.alerts) if self.log else []
+
+    def refuse_prediction(self) -> None:
+        if not self.watching:
+            raise ValueError(
+                "this stream makes its own predictions, as its first event had none; it takes none now"
+            )
+
+    def load(self, x: Any, y: Any, prediction: Any, time: Any, learning: bool) -> Indices:
+        if prediction is None:
+            prediction = nan
+        elif not self.watching:
+            self.refuse_prediction()
+        return self.core.load(x, y, prediction, nan if time is None else seconds_of(time), learning)
+
+    def serve(self, x: Any, prediction: Any, time: Any, learning: bool = False) -> float:
+        """Predict, and leave what was served on the desk. `learning` gives new features a column."""
+        if self.watching and prediction is None:
+            raise ValueError(
+                "this stream watches your model's predictions, and makes none; pass `prediction`"
+            )
+        places = self.load(x, nan, prediction, time, learning)
+        return kernels.serve_one.call(self.core.words, self.core.desk.words, places)
+
+    def attend(self) -> list[Alert]:
+        """Do what a step asked Python for. Returns the alerts that are new or have changed."""
+        make_room(self.core)
+        self.log = self.log or AlertLog()
+        return self.log.update(self.stream.alarm, self.core.schema.names)
+
+    def is_stale(self, first_seen: float, last_seen: float, now: float) -> bool:
+        if self.settings.stale_after is not None:
+            return now - last_seen > self.settings.stale_after
+        if now - last_seen <= STALE_SECONDS:
+            return False
+        stream = self.stream
+        span = np.fmax(stream.history.last_time - stream.history.first_time, last_seen - first_seen)
+        return bool(now - last_seen > STALE_GAPS * span / max(stream.events - 1, 1))
