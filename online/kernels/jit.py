@@ -5,10 +5,12 @@ import logging
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+
+from online.kernels.linking import link_when_called
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,13 +27,15 @@ _SOURCES = hashlib.sha256(
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that only other kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    """Let entries and other kernels call this function, with positional arguments. Python can still call it."""
+    link_when_called(function, force_inline=False)
+    return function
 
 
 def inline(function: Function) -> Function:
     """Like `kernel`, for a function so small or so hot that the call would show."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    link_when_called(function, force_inline=True)
+    return function
 
 
 class _Announcer(event.Listener):

@@ -8,8 +8,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.imputils import lower_builtin, lower_getattr_generic, lower_setattr_generic
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import intrinsic, models, overload, register_model, type_callable
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
+from numba.extending import models, register_model, type_callable
 
 _WORD = ir.DoubleType()
 _INTEGER = ir.IntType(64)
@@ -87,19 +87,16 @@ def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) 
     builder.store(value, _address(builder, arguments[0], field.offset, field.kind is int))
 
 
-@intrinsic
-def _row(typing_context: Any, matrix: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        view = cgutils.create_struct_proxy(matrix)(context, builder, value=arguments[0])
-        return builder.gep(view.data, [builder.mul(view.length, arguments[1])], inbounds=True)
-
-    return _POINTER(matrix, types.int64), generate
+@infer_global(operator.getitem)
+class _Rows(AbstractTemplate):
+    def generic(self, arguments: Any, keywords: Any) -> Any:
+        return _POINTER(arguments[0], types.int64) if isinstance(arguments[0], MatrixType) else None
 
 
-@overload(operator.getitem, jit_options={"forceinline": True, "_nrt": False})
-def _index_matrix(matrix, index):  # type: ignore[no-untyped-def]
-    if isinstance(matrix, MatrixType):
-        return lambda matrix, index: _row(matrix, index)
+@lower_builtin(operator.getitem, MatrixType, types.Integer)
+def _row(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    matrix = cgutils.create_struct_proxy(MatrixType())(context, builder, value=arguments[0])
+    return builder.gep(matrix.data, [builder.mul(matrix.length, arguments[1])], inbounds=True)
 
 
 def register(record: Any) -> None:

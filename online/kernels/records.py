@@ -135,7 +135,7 @@ class Layout(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def layout(record: type, **sizes: int) -> Layout:
+def layout(record: Any, **sizes: int) -> Layout:
     """Place the sized arrays one after another, behind the fixed fields."""
     end, positions, values = record.WORDS, [], []
     for at, shape in _sized_fields(record):
