@@ -1,18 +1,20 @@
 """The running sums behind the confidence radii."""
 
 from online.kernels.columns import Columns
+from online.kernels.envelope import Envelope, add_size
 from online.kernels.fit import Fit
 from online.kernels.jit import inline
 from online.kernels.records import Record
+from online.kernels.scores import ScoreSums, add_score
 
 
 class Radii(Record):
-    count: int
+    scores: ScoreSums  # for the risk radius
+    envelope: Envelope  # for the ERM radius
 
 
 @inline
-def track(
-    radii: Radii, fit: Fit, columns: Columns, target: float, origin: float, alpha: float, warm: bool
-) -> None:
+def track(radii: Radii, fit: Fit, columns: Columns, target: float, origin: float, alpha: float) -> None:
     """Called after `fit` has learnt `columns.row` and `target`, which is measured from `origin`."""
-    radii.count += 1
+    add_score(radii.scores, fit, columns.width, target, alpha)
+    add_size(radii.envelope, columns, target, origin)

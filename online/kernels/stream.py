@@ -82,7 +82,7 @@ def step(stream: Stream, event: Event) -> bool:
     calibrate(stream.bands, abs(y - served.prediction), served.scale)
     warm = account(stream.ledger, model, model.columns, target - model.origin, event.loss)
     fit = floor_fit(stream.ledger, model)
-    track(stream.radii, fit, model.columns, target - model.origin, model.origin, stream.ledger.alpha, warm)
+    track(stream.radii, fit, model.columns, target - model.origin, model.origin, stream.ledger.alpha)
     remember(stream.history, y, event.time, served.number)
 
     if event.streams_per_page:

@@ -13,7 +13,7 @@ from online.predictors.core import Core
 from online.predictors.schema import OTHER
 from online.tracking.alerts import KINDS
 from online.tracking.floor import Floor, floor_of, ledger_fit
-from online.tracking.radii import radii_fields
+from online.tracking.radii import EventsNeeded, events_needed, radii_fields
 from online.tracking.settings import Settings
 
 Status = Literal["no_data", "warming_up", "ok", "alerting"]
@@ -56,14 +56,54 @@ class Report(BaseModel):
         description="Of the best linear model; when watching, of the best correction to the prediction.",
     )
 
-    erm_radius: float | None = None
-    risk_radius: float | None = None
+    confidence: float | None = None
+
+    risk_radius: float | None = Field(
+        default=None, description="Bounds the fit's mean loss on new events, less the best linear model's."
+    )
+    risk_widening: float | None = Field(
+        default=None, description="The factor in the risk radius for correlation between blocks of events."
+    )
+    risk_dispersions: list[float] | None = Field(
+        default=None, description="The eigenvalues behind the risk radius."
+    )
+    intercept_interval: tuple[float, float] | None = None
+    coefficient_intervals: dict[str, tuple[float, float]] | None = Field(
+        default=None, description="They hold all together, and at all times, whenever the risk radius does."
+    )
+
+    erm_radius: float | None = Field(
+        default=None, description="The same bound by Fozunbal and Kalker's theorem."
+    )
+    erm_vacuous: bool | None = Field(default=None, description="A constant model is guaranteed as much.")
+    erm_heavy_tails: bool | None = Field(
+        default=None, description="The tails look too heavy for the theorem."
+    )
+    erm_note: str | None = Field(
+        default=None, description="Why the ERM radius is missing, or not to be relied on."
+    )
+    orlicz_norm: float | None = Field(
+        default=None, description="Of the dominating function; given or estimated."
+    )
+    orlicz_order: float | None = None
+    parameter_radius: float | None = Field(
+        default=None, description="As given, or else in standardised units."
+    )
+
+    risk_events_needed: float | None = Field(
+        default=None, description="More events until the risk radius is within the tolerance setting."
+    )
+    erm_events_needed: float | None = Field(default=None, description="The same for the ERM radius.")
 
     correctable_share: float | None = Field(
         default=None, description="The share of recent loss that a correction removed, out of sample."
     )
     firing: list[str] = Field(default=[], description="The kinds of alert that are firing.")
     notes: list[str] = Field(default=[], description="What to know when reading these figures.")
+
+    def events_until(self, eps: float) -> EventsNeeded:
+        """How many more events, like those so far, bring the fit within `eps` of the best model's mean loss."""
+        return events_needed(vars(self), eps)
 
 
 def status_of(stream: Stream, stale: bool) -> Status:
@@ -91,9 +131,8 @@ def report_of(core: Core | None, settings: Settings, stale: bool) -> Report:
         intercept, weights = core.coefficients(floor.fit)
         fields |= {"intercept": intercept, "coefficients": {str(name): w for name, w in weights.items()}}
         if 0 < fit.warmup < stream.events:
-            fields |= _ledger_fields(stream, floor, settings, notes) | radii_fields(
-                core, floor, settings, notes
-            )
+            fields |= _ledger_fields(stream, floor, settings, notes)
+            fields |= radii_fields(core, floor, settings, fields["exact_fit"], notes)
     return Report(
         status=status_of(stream, stale),
         mode="watching" if stream.history.watching else "predicting",

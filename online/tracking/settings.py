@@ -56,6 +56,23 @@ class Settings(BaseModel):
         description="Known noise for the Theorem 4 bound, in the target's units: the mean loss is its α-th power.",
     )
     confidence: float = Field(0.95, gt=0, lt=1, description="The confidence of the radii.")
+    tolerance: float | None = Field(
+        None,
+        gt=0,
+        description="An excess mean loss. The report says how many more events each radius needs to reach it.",
+    )
+    parameter_radius: float | None = Field(
+        None,
+        gt=0,
+        le=1e60,
+        description="For the ERM radius: the largest norm of the coefficients and intercept.",
+    )
+    orlicz_order: float = Field(
+        1.0, ge=0.01, le=100, description="For the ERM radius: the order p of the Orlicz norm."
+    )
+    orlicz_norm: float | None = Field(
+        None, gt=0, description="For the ERM radius: the Orlicz norm, if known. By default it is estimated."
+    )
     false_alert_every: float = Field(
         100_000, ge=100, le=1e15, description="The false-alert budget: at most one in this many events."
     )

@@ -73,6 +73,7 @@ def open_stream(settings: Settings, opening: Opening, predictor: Core | None, de
     stream.history.watching, stream.history.lags, stream.history.seasons = opening.watching, lags, seasons
     stream.ledger.alpha = settings.alpha
     stream.ledger.separate = stream.model.columns.count > 0 or stream.model.alpha != settings.alpha
+    stream.radii.envelope.given_radius = settings.parameter_radius or 0.0
     configure(stream.alarm, settings)
 
     schema = schema_of(encoding_of(settings), predictor.schema.columns, predictor.schema.numeric)

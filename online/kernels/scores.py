@@ -1,0 +1,61 @@
+"""The variance of a fit's summed score, which sizes the risk radius.
+
+Scores are summed over blocks of about √n/4 events before their outer product is taken. That costs O(k) per
+event, and takes in the correlation within a block; two running products measure what is left between blocks.
+The coordinates are the fit's innovations, in which its curvature is diagonal.
+"""
+
+from typing import Annotated
+
+from online.kernels.fit import Fit
+from online.kernels.jit import inline, kernel
+from online.kernels.records import Matrix, Record, Vector
+
+TRAIL_DECAY = 0.85
+
+
+class ScoreSums(Record):
+    events: int  # in closed blocks
+    blocks: int
+    filled: int  # events in the open block
+    block: Annotated[Vector, "width"]
+    previous: Annotated[Vector, "width"]
+    trail: Annotated[Vector, "width"]  # the earlier blocks, discounted
+    with_previous: Annotated[Vector, "width"]  # Σ block · previous
+    with_trail: Annotated[Vector, "width"]  # Σ block · trail
+    squares: Annotated[Matrix, "width", "width"]  # Σ block · block', on and below the diagonal
+
+
+@kernel
+def _close_block(scores: ScoreSums, width: int) -> None:
+    block, previous, trail = scores.block, scores.previous, scores.trail
+    for i in range(width):
+        value, squares = block[i], scores.squares[i]
+        for j in range(i + 1):
+            squares[j] += value * block[j]
+        scores.with_previous[i] += value * previous[i]
+        scores.with_trail[i] += value * trail[i]
+        previous[i] = value
+        trail[i] = value + TRAIL_DECAY * trail[i]
+    for i in range(width):
+        block[i] = 0.0
+    scores.events += scores.filled
+    scores.blocks += 1
+    scores.filled = 0
+
+
+@inline
+def add_score(scores: ScoreSums, fit: Fit, width: int, target: float, alpha: float) -> None:
+    """Enter the event that `fit` has just learnt, by the size of the step that it caused: θ += pull · Px."""
+    if alpha == 2:
+        pull = 0.0 if fit.raised_rank else (target - fit.prediction) / (1 + fit.leverage)
+    elif fit.started:
+        pull = fit.unit * fit.slope
+    else:
+        return
+    block, innovation = scores.block, fit.innovation
+    for j in range(width):
+        block[j] += pull * innovation[j]
+    scores.filled += 1
+    if 16 * scores.filled * scores.filled > scores.events:
+        _close_block(scores, width)

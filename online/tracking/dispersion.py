@@ -1,0 +1,48 @@
+"""From the block sums of a fit's scores to the eigenvalues of A⁻¹V, allowing for autocorrelation."""
+
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from online.kernels.fit import Fit
+from online.kernels.records import Vector
+from online.kernels.scores import TRAIL_DECAY, ScoreSums
+
+LEAST_INDEPENDENT_BLOCKS = 16
+MOST_TRAIL = 3.0  # of a possible 1/(1 − TRAIL_DECAY); past it, the correlation outlasts the trail
+
+
+class Dispersion(NamedTuple):
+    eigenvalues: Vector
+    widening: float  # the factor in the largest that is owed to correlation between blocks
+
+
+def dispersion(scores: ScoreSums, fit: Fit, alpha: float) -> Dispersion | None:
+    """None if the scores stay correlated for too long to tell."""
+    precision = fit.precision
+    active = precision.nonzero()[0]
+    squares = scores.squares[active[:, None], active]
+    variances = np.maximum(squares.diagonal(), 1e-300)
+    near, far = scores.with_previous[active] / variances, scores.with_trail[active] / variances
+    far -= 1 / sqrt((1 - TRAIL_DECAY**2) * scores.blocks)  # its deviation for independent blocks
+    if far.max() > MOST_TRAIL:
+        return None
+    # The long-run variance over a block's own: as if the blocks were AR(1), or by their sum with the trail,
+    # which sees a weak, slow component that neighbours alone would miss.
+    near = near.clip(0, 1 - 1e-9)
+    widening = np.maximum((1 + near) / (1 - near), 1 + 2 * far / (1 - far * (1 - TRAIL_DECAY)))
+    if scores.blocks < LEAST_INDEPENDENT_BLOCKS * widening.max():
+        return None
+    widening += (widening - 1) * 2 * np.sqrt(2 * widening / scores.blocks)  # two errors of its own estimate
+    scales = np.sqrt(precision[active] * [widening, np.ones_like(widening)])
+    wide, plain = np.linalg.eigvalsh(squares * scales[:, :, None] * scales[:, None, :]).clip(0)
+    return Dispersion(
+        wide * (curvature_unit(fit, alpha) * fit.count / scores.events),
+        wide[-1] / plain[-1] if plain[-1] else 1.0,
+    )
+
+
+def curvature_unit(fit: Fit, alpha: float) -> float:
+    """A, the summed curvature of the loss, is this times the fit's R'DR."""
+    return 2.0 if alpha == 2 else fit.unit ** (alpha - 2)
