@@ -1,0 +1,30 @@
+"""A few figures of every stream of a fleet, in one pass."""
+
+from typing import Any
+
+from online.kernels.alarm import correctable_share
+from online.kernels.jit import entry, inline
+from online.kernels.ledger import floor_fit
+from online.kernels.lowering import words_at
+from online.kernels.records import Matrix
+from online.kernels.stream import Stream
+
+EVENTS, SKIPPED, SKIPPED_RUN, WARMUP, TIME_SPAN, FIRING, PAGING, SHARE = range(8)
+FIGURES = 8
+
+_share = inline(correctable_share)
+
+
+@entry("void(int64[:, ::1], float64[:, ::1])", nogil=True)
+def survey(memory: Any, figures: Matrix) -> None:
+    """`memory` holds each stream's address and size. `figures` gets a column for each."""
+    for slot in range(len(memory)):
+        stream = Stream(words_at(memory[slot, 0], memory[slot, 1]))
+        figures[EVENTS, slot] = stream.events
+        figures[SKIPPED, slot] = stream.skipped
+        figures[SKIPPED_RUN, slot] = stream.skipped_run
+        figures[WARMUP, slot] = floor_fit(stream.ledger, stream.model).warmup
+        figures[TIME_SPAN, slot] = stream.history.last_time - stream.history.first_time
+        figures[FIRING, slot] = stream.alarm.firing
+        figures[PAGING, slot] = stream.alarm.paging
+        figures[SHARE, slot] = _share(stream.alarm)

@@ -1,0 +1,160 @@
+"""All of a fleet's streams at one moment: ranked worst first, with totals."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+from itertools import islice
+from math import isnan
+from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from online.kernels import survey
+from online.kernels.records import Vector
+from online.tracking.alerts import KINDS
+from online.tracking.report import INVALID_RUN, Status
+from online.tracking.tracker import STALE_GAPS, STALE_SECONDS, Tracker
+
+if TYPE_CHECKING:
+    from online.tracking.fleet import Fleet
+    from online.tracking.monitor import Monitor
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+NO_DATA, WARMING_UP, OK, ALERTING = map(STATUSES.index, ("no_data", "warming_up", "ok", "alerting"))
+SPIKE = 1 << KINDS.index("spike")
+LOCATED_AT_ONCE = 1000
+
+
+class StreamSummary(BaseModel):
+    key: str
+    status: Status
+    events: int
+    skipped: int
+    firing: list[str] = Field(description="The kinds of alert that are firing.")
+    paging: list[str] = Field(description="Those of them with enough evidence to page.")
+    correctable_share: float | None
+    last_seen: float = Field(description="When the last event came, in Unix seconds.")
+    labels: dict[str, str]
+
+
+class Page(BaseModel):
+    total: int = Field(description="Streams that match, on all pages.")
+    streams: list[StreamSummary]
+
+
+def counters_of(tracker: Tracker) -> dict[str, int]:
+    """What a fleet keeps of a stream that it removes, so that its totals never fall."""
+    stream = tracker.stream
+    return {"events": stream.events, "skipped": stream.skipped}
+
+
+class Overview:
+    """Holds copies only, so it can be read while the fleet goes on."""
+
+    def __init__(
+        self,
+        keys: list[str],
+        figures: Any,
+        last_seen: Vector,
+        stale: Any,
+        labels: Callable[[str], dict[str, str]],
+        counts: Counter[str],
+    ) -> None:
+        self.keys, self.last_seen, self._labels = keys, last_seen, labels
+        self.share = figures[survey.SHARE]
+        self.events, self.skipped, self.firing, paging = figures[
+            [survey.EVENTS, survey.SKIPPED, survey.FIRING, survey.PAGING]
+        ].astype(np.int64)
+        silent = stale | (figures[survey.SKIPPED_RUN] >= INVALID_RUN)
+        warmup = figures[survey.WARMUP]
+        self.status = np.select(
+            [silent, self.firing > 0, self.events == 0, (warmup > 0) & (warmup < self.events)],
+            [NO_DATA, ALERTING, NO_DATA, OK],
+            WARMING_UP,
+        )
+        # Only events resolve an alert, so a stream that fell silent while it paged would page for ever.
+        self.paging = np.where(silent, 0, paging & ~SPIKE)
+        self.totals = counts.copy()
+        self.totals.update(events=int(self.events.sum()), skipped=int(self.skipped.sum()))
+
+    @cached_property
+    def ranking(self) -> Any:
+        """Slots, worst first: paging, firing, only a spike, no data, ok, warming up. Then by correctable share."""
+        alerting = self.status == ALERTING
+        conditions = [self.paging > 0, alerting & (self.firing != SPIKE), alerting]
+        tier = np.select([*conditions, self.status == NO_DATA, self.status == OK], range(5), 5)
+        return np.argsort(2 * tier - np.nan_to_num(self.share).clip(0, 1), kind="stable")
+
+    def statuses(self) -> dict[Status, int]:
+        return dict(zip(STATUSES, np.bincount(self.status, minlength=len(STATUSES)).tolist(), strict=True))
+
+    def summary(self, slot: int) -> StreamSummary:
+        key, share = self.keys[slot], self.share.item(slot)
+        return StreamSummary.model_construct(
+            key=key,
+            status=STATUSES[self.status[slot]],
+            events=self.events.item(slot),
+            skipped=self.skipped.item(slot),
+            firing=_kinds(self.firing.item(slot)),
+            paging=_kinds(self.paging.item(slot)),
+            correctable_share=None if isnan(share) else share,
+            last_seen=self.last_seen.item(slot),
+            labels=self._labels(key),
+        )
+
+    def page(self, offset: int = 0, limit: int = 50, search: str = "", status: Status | None = None) -> Page:
+        """Streams with this status whose key contains `search`, in any letter case, worst first."""
+        if offset < 0 or limit < 0:
+            raise ValueError(f"offset and limit must not be negative, not {offset} and {limit}")
+        slots = self.ranking
+        if status is not None:
+            if status not in STATUSES:
+                raise ValueError(f"status must be one of {', '.join(STATUSES)}, not {status!r:.60}")
+            slots = slots[self.status[slots] == STATUSES.index(status)]
+        if search := search.casefold():
+            found = np.array([search in key.casefold() for key in self.keys], bool)
+            slots = slots[found[slots]]
+        return Page(total=len(slots), streams=[self.summary(slot) for slot in slots[offset : offset + limit]])
+
+
+def overview(fleet: "Fleet") -> Overview:
+    """Holds the fleet's lock for one compiled pass, and does the rest outside it."""
+    run, roster = survey.survey.call, fleet.roster  # may compile, so not under the lock
+    for _ in range(len(roster.moved) // LOCATED_AT_ONCE):
+        with fleet.lock:
+            slots = list(islice(roster.moved, LOCATED_AT_ONCE))
+            roster.locate(slots)
+            roster.moved.difference_update(slots)
+        time.sleep(0)  # or this thread would take the lock straight back
+    with fleet.lock:
+        roster.refresh()
+        count, keys, trackers = len(fleet), roster.keys.copy(), roster.trackers.copy()
+        figures = np.empty((survey.FIGURES, count))
+        run(roster.memory[:count], figures)
+        first_seen, last_seen = roster.first_seen[:count].copy(), roster.last_seen[:count].copy()
+        counts, now = fleet.counts.copy(), fleet.clock()
+    patience = np.array([tracker.settings.stale_after or np.nan for tracker in trackers])
+    usual_gap = np.fmax(figures[survey.TIME_SPAN], last_seen - first_seen) / (
+        figures[survey.EVENTS] - 1
+    ).clip(1)
+    patience = np.where(np.isnan(patience), np.fmax(STALE_SECONDS, STALE_GAPS * usual_gap), patience)
+    return Overview(keys, figures, last_seen, now - last_seen > patience, fleet.labels, counts)
+
+
+def overview_of_monitor(monitor: "Monitor", key: str, labels: dict[str, str]) -> Overview:
+    """A monitor as a fleet of one stream. Before its first event, it was last seen when it was made."""
+    run, figures, stale = survey.survey.call, np.zeros((survey.FIGURES, 1)), False
+    figures[survey.SHARE] = np.nan
+    with monitor._desk.lock:
+        last_seen = monitor.last_seen or monitor._first_seen
+        if tracker := monitor._tracker:
+            words = tracker.core.words
+            run(np.array([[words.ctypes.data, len(words)]]), figures)
+            stale = tracker.is_stale(monitor._first_seen, last_seen, time.time())
+    return Overview([key], figures, np.array([last_seen]), np.array([stale]), lambda _: labels, Counter())
+
+
+def _kinds(bits: int) -> list[str]:
+    return [kind for bit, kind in enumerate(KINDS) if bits >> bit & 1]
