@@ -20,6 +20,8 @@ log = logging.getLogger("online")
 # a prediction must have the same bits wherever it is inlined.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
+SIGNATURE_TYPES = dict(vars(numba.types))  # the names that an entry's signature may use
+
 # numba watches only the file of a cached function, not the files of the kernels that it calls.
 _SOURCES = hashlib.sha256(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -73,7 +75,7 @@ class Entry:
                 "No folder for compiled code is writable, so every start compiles. Set NUMBA_CACHE_DIR."
             )
         with event.install_listener("numba:compile", _Announcer()):
-            compiled = dispatcher.compile(self._signature)
+            compiled = dispatcher.compile(eval(self._signature, SIGNATURE_TYPES))
         self._dispatcher = dispatcher  # owns the machine code
         return compiled
 

@@ -1,5 +1,6 @@
 """The predictors' step: one for an event, a batch, a monitor and a fleet."""
 
+from math import nan
 from typing import Any
 
 from online.kernels import blend as blending
@@ -8,6 +9,7 @@ from online.kernels.columns import Columns, make_row, scatter, take_in, usable
 from online.kernels.event import Event
 from online.kernels.fit import Fit, predict
 from online.kernels.gate import Gate, admits
+from online.kernels.intake import ATTEND, DONE, UNREAD, read_features, read_labels
 from online.kernels.jit import entry, inline, kernel
 from online.kernels.records import Matrix, Record, Vector, Words
 from online.kernels.recursion import learn
@@ -108,21 +110,25 @@ def _step(model: Predictor, event: Event, y: float) -> float:
     return forecast(model, event)
 
 
-@entry("float64(float64[::1], float64[::1], int64[::1])")
-def predict_one(words: Words, event_words: Words, places: Any) -> float:
+@entry("float64(float64[::1], float64[::1], int64[::1], Object, Object)")
+def predict_one(words: Words, event_words: Words, places: Any, fields: Any, x: Any) -> float:
+    """NaN means that the event was not read."""
     model, event = Predictor(words), Event(event_words)
+    if not read_features(event, fields, len(places), x):
+        return nan
     scatter(event.raw, model.columns.width, places, event.values, len(places))
     return forecast(model, event)
 
 
-@entry("boolean(float64[::1], float64[::1], int64[::1])")
-def learn_one(words: Words, event_words: Words, places: Any) -> bool:
-    """Returns True when the record needs more room."""
+@entry("int64(float64[::1], float64[::1], int64[::1], Object, Object, Object)")
+def learn_one(words: Words, event_words: Words, places: Any, fields: Any, x: Any, y: Any) -> int:
     model, event = Predictor(words), Event(event_words)
+    if not (read_features(event, fields, len(places), x) and read_labels(event, fields, y, y, nan)):
+        return UNREAD
     scatter(event.raw, model.columns.width, places, event.values, len(places))
     event.served.number = 0
     _step(model, event, event.y)
-    return is_full(model.sample)
+    return ATTEND if is_full(model.sample) else DONE
 
 
 @entry(

@@ -9,6 +9,7 @@ from online.kernels.columns import scatter, usable
 from online.kernels.event import Event
 from online.kernels.gate import admits
 from online.kernels.history import WEEK, History, fill, remember
+from online.kernels.intake import ATTEND, DONE, UNREAD, read_features, read_labels
 from online.kernels.jit import entry, inline, kernel
 from online.kernels.ledger import Ledger, account, floor_fit
 from online.kernels.loss import alpha_loss
@@ -17,6 +18,8 @@ from online.kernels.radii import Radii, track
 from online.kernels.records import Record, Words
 from online.kernels.sample import is_full
 from online.kernels.versions import CURRENT, NEW, RETIRED, Versions, classify
+
+LATE = -1.0
 
 
 class Stream(Record):
@@ -104,19 +107,39 @@ def load(stream: Stream, event: Event, places: Any, values: Any, count: int) -> 
     event.served.number = 0
 
 
-@entry("float64(float64[::1], float64[::1], int64[::1])")
-def serve_one(words: Words, event_words: Words, places: Any) -> float:
+@entry("float64(float64[::1], float64[::1], int64[::1], Object, Object, Object, float64)")
+def serve_one(
+    words: Words, event_words: Words, places: Any, fields: Any, x: Any, given: Any, time: float
+) -> float:
+    """NaN means that the event was not read."""
     stream, event = Stream(words), Event(event_words)
+    if not (read_features(event, fields, len(places), x) and read_labels(event, fields, given, given, time)):
+        return nan
     load(stream, event, places, event.values, len(places))
     serve(stream, event)
     return event.served.prediction
 
 
-@entry("Tuple((float64, boolean))(float64[::1], float64[::1], int64[::1], boolean)")
-def observe_one(words: Words, event_words: Words, places: Any, late: bool) -> tuple[float, bool]:
-    """A late label's event is already in `event.raw` and `event.served`, as `serve_one` left them."""
+@entry(
+    "Tuple((float64, int64))(float64[::1], float64[::1], int64[::1], Object, Object, Object, Object, float64, float64)"
+)
+def observe_one(
+    words: Words,
+    event_words: Words,
+    places: Any,
+    fields: Any,
+    x: Any,
+    y: Any,
+    given: Any,
+    time: float,
+    version: float,
+) -> tuple[float, int]:
+    """`version` is LATE for a late label, whose event is in `event.raw` and `event.served` as it was served."""
     stream, event = Stream(words), Event(event_words)
-    if not late:
+    if version != LATE:
+        if not (read_features(event, fields, len(places), x) and read_labels(event, fields, y, given, time)):
+            return nan, UNREAD
+        event.version = version
         load(stream, event, places, event.values, len(places))
     attend = step(stream, event)
-    return event.served.prediction, attend
+    return event.served.prediction, ATTEND if attend else DONE

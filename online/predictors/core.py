@@ -4,8 +4,7 @@ import struct
 import threading
 from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,13 +19,9 @@ from online.predictors.tables import Indices
 _EVENT_START = 8 * Event.FIELDS["y"].offset
 
 
-class Plan(NamedTuple):
-    """How to pack a dict that holds just these numeric features, without a loop in Python."""
-
-    size: int
-    values: Callable[[Any], tuple[Any, ...]]
-    pack: Callable[..., None]
-    places: Indices
+# What the kernels may read from a dict by themselves: numeric features, and their columns.
+Plan: TypeAlias = tuple[Indices, tuple[Hashable, ...]]
+_NO_PLAN: Plan = np.zeros(1, np.int64), (object(),)  # no dict matches it
 
 
 @lru_cache(maxsize=MAX_COLUMNS)
@@ -36,13 +31,7 @@ def _packer(count: int) -> Callable[..., None]:
 
 @lru_cache(maxsize=1024)
 def _plan(schema: Schema, fields: tuple[Hashable, ...]) -> Plan:
-    # itemgetter gives a tuple only for two keys or more, so a lone key is read twice.
-    read = fields * 2 if len(fields) == 1 else fields
-    places = np.array([schema.places[((field, None),)] for field in read], np.int64)
-    return Plan(len(fields), itemgetter(*read) if read else tuple, _packer(len(read)), places)
-
-
-_NO_PLAN = Plan(-1, tuple, _packer(0), np.empty(0, np.int64))
+    return np.array([schema.places[((field, None),)] for field in fields], np.int64), fields
 
 
 class Desk:
@@ -120,16 +109,7 @@ class Core:
 
     def load(self, x: Any, y: Any, given: Any, time: float, learning: bool) -> Indices:
         """Put an event on the desk, and return its features' places. A bad event changes nothing."""
-        size, values, pack, places = self.plan
-        if type(x) is dict and len(x) == size:
-            try:
-                pack(self.desk.words, _EVENT_START, y, given, time, *values(x))
-                return places
-            except (KeyError, struct.error, OverflowError):
-                pass
-        return self._load_any(x, as_number("y", y), as_number("prediction", given), time, learning)
-
-    def _load_any(self, x: Any, y: float, given: float, time: float, learning: bool) -> Indices:
+        y, given = as_number("y", y), as_number("prediction", given)
         if x is None:
             x = {}
         elif not isinstance(x, Mapping):

@@ -8,6 +8,7 @@ import numpy as np
 from river import base
 
 from online.kernels import predictor as kernels
+from online.kernels.intake import UNREAD
 from online.kernels.predictor import Predictor
 from online.kernels.records import Vector
 from online.predictors.core import Core, Desk
@@ -45,20 +46,38 @@ class Regressor(base.Regressor):
 
     _core: Core
 
+    # These two spell out the lock, as `with` would add a fifth to their time.
+
     def learn_one(self, x: Any, y: Any) -> None:
         core = self._core
-        with core.desk.lock:
-            places = core.load(x, y, nan, nan, True)
+        desk = core.desk
+        desk.lock.acquire()
+        try:
             if core.monitored:
                 core.monitored(core)
-            if kernels.learn_one.call(core.words, core.desk.words, places):
+            places, fields = core.plan
+            outcome = kernels.learn_one.call(core.words, desk.words, places, fields, x, y)
+            if outcome == UNREAD:
+                places = core.load(x, y, nan, nan, True)
+                outcome = kernels.learn_one.call(core.words, desk.words, places, None, None, None)
+            if outcome:
                 make_room(core)
+        finally:
+            desk.lock.release()
 
     def predict_one(self, x: Any) -> float:
         core = self._core
-        with core.desk.lock:
-            places = core.load(x, nan, nan, nan, False)
-            return kernels.predict_one.call(core.words, core.desk.words, places)
+        desk = core.desk
+        desk.lock.acquire()
+        try:
+            places, fields = core.plan
+            prediction = kernels.predict_one.call(core.words, desk.words, places, fields, x)
+            if prediction != prediction:
+                places = core.load(x, nan, nan, nan, False)
+                prediction = kernels.predict_one.call(core.words, desk.words, places, None, None)
+        finally:
+            desk.lock.release()
+        return prediction
 
     def progressive(self, X: Any, y: Any) -> Vector:
         """Predict each row, then learn it. Returns the predictions."""

@@ -15,7 +15,6 @@ from online import snapshot
 from online.kernels import batch
 from online.kernels.history import WEEK
 from online.kernels.records import Matrix, Vector
-from online.kernels.stream import observe_one
 from online.predictors.core import Desk
 from online.predictors.schema import as_number
 from online.tracking import saving
@@ -37,7 +36,6 @@ ASSUMED_GAP = (
     60.0  # seconds between the events of a stream without times, until the clock shows a faster rate
 )
 RATE_SECONDS = 600.0
-_NO_PLACES = np.empty(0, np.int64)
 
 
 class Fleet:
@@ -101,11 +99,15 @@ class Fleet:
         """`Monitor.observe` on the key's stream."""
         with self.lock:
             now = self._tick(1)
-            slot, places = self._admit(
-                key, x, prediction, time, now, lambda t: t.load(x, y, prediction, time, True)
+            slot, (served, attend) = self._admit(
+                key,
+                x,
+                prediction,
+                time,
+                now,
+                lambda tracker: tracker.observe(x, y, prediction, time, model_version),
             )
-            self._desk.event.version = version_code(model_version)
-            served, changes = self._step(slot, places, False, now)
+            changes = self._attend(slot) if attend else None
         if changes:
             notify(self.on_alert, changes)
         return served
@@ -158,7 +160,9 @@ class Fleet:
             if ticket := self.pending.tickets.get(name):
                 ticket.lay_out(self._desk.event)
                 self._desk.event.y = y
-                _, changes = self._step(self.roster.slots[name[0]], _NO_PLACES, True, now)
+                slot = self.roster.slots[name[0]]
+                self.roster.last_seen[slot] = now
+                changes = self._attend(slot) if self.roster.trackers[slot].observe_late()[1] else None
                 self.pending.close(name, "duplicate")
                 outcome = "scored"
             self.counts[f"{outcome}_labels"] += 1
@@ -321,12 +325,14 @@ class Fleet:
     def _admit(
         self, key: Any, x: Any, prediction: Any, time: Any, now: float, load: Callable[[Tracker], Any]
     ) -> tuple[int, Any]:
-        """Load an event into its stream. A new stream joins only if its first event is valid."""
+        """Hand an event to its stream. A new stream joins only if its first event is valid."""
         roster = self.roster
         slot = roster.slots.get(key if type(key) is str else text_of("a key", key))
         if slot is not None:
             roster.moved.add(slot)
-            return slot, load(roster.trackers[slot])
+            loaded = load(roster.trackers[slot])
+            roster.last_seen[slot] = now
+            return slot, loaded
         roster.check_room(1, 0)
         blank, held = self._blank_for_event(key, x, prediction, time), roster.bytes
         tracker = Tracker(blank.settings, blank.core.copy(self._desk), blank.watching)
@@ -336,19 +342,9 @@ class Fleet:
             roster.bytes = held  # `add` counts the stream whole
         return roster.add([str(key)], [tracker], now)[0], loaded
 
-    def _step(
-        self, slot: int, places: Any, late: bool, now: float
-    ) -> tuple[float, list[tuple[str, Alert]] | None]:
-        roster = self.roster
-        tracker = roster.trackers[slot]
-        if self._budgeted != len(roster.keys):
-            self._share_page_budget()
-        served, attend = observe_one.call(tracker.core.words, self._desk.words, places, late)
-        roster.last_seen[slot] = now
-        if not attend:
-            return served, None
-        roster.moved.add(slot)
-        return served, [(roster.keys[slot], alert) for alert in tracker.attend()]
+    def _attend(self, slot: int) -> list[tuple[str, Alert]]:
+        self.roster.moved.add(slot)
+        return [(self.roster.keys[slot], alert) for alert in self.roster.trackers[slot].attend()]
 
     def _serve(self, key: Any, x: Any, id: Any, prediction: Any, time: Any, version: Any) -> Tracker:
         """Leave what is served on the desk."""
@@ -369,7 +365,6 @@ class Fleet:
             return self.roster.trackers[self.roster.slots[key]]
         slot, _ = self._admit(key, x, prediction, time, now, lambda t: t.serve(x, prediction, time, True))
         tracker, event = self.roster.trackers[slot], self._desk.event
-        self.roster.last_seen[slot] = now
         event.served.number = self.pending.issued = self.pending.issued + 1
         self.pending.add(name, Ticket.take(event, tracker.core.sizes["width"], now, version_code(version)))
         return tracker
@@ -394,6 +389,8 @@ class Fleet:
         rate[1] += events
         if idle and now - self._swept > idle / 16:
             self.expire()
+        if self._budgeted != len(self.roster.keys):
+            self._share_page_budget()
         return now
 
     def _share_page_budget(self) -> None:

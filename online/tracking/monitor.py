@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sized
-from math import nan
 from pathlib import Path
 from time import time as now
 from typing import Any, Self
@@ -12,13 +11,12 @@ import numpy as np
 from online import snapshot
 from online.kernels import batch
 from online.kernels.records import Matrix, Vector
-from online.kernels.stream import observe_one
 from online.predictors.core import Desk
 from online.predictors.regressors import AlphaRegressor, Regressor, RunningMean
 from online.predictors.tables import Table
 from online.tracking import saving
 from online.tracking.alerts import Alert
-from online.tracking.inputs import Labels, labels_of, version_code
+from online.tracking.inputs import Labels, labels_of
 from online.tracking.intervals import interval_of
 from online.tracking.report import Report, report_of
 from online.tracking.settings import Settings, validated
@@ -96,7 +94,6 @@ class Monitor:
         self._wrapped = None if isinstance(self.model, Regressor) else Wrapped(self.model)
         self._desk = Desk() if self._wrapped else self.model._core.desk
         self._tracker: Tracker | None = None
-        self._versioned = False
 
     def predict_one(self, x: Any = None, time: Any = None) -> float:
         """The prediction for these features. Changes nothing."""
@@ -115,25 +112,21 @@ class Monitor:
         self, x: Any, y: Any, prediction: Any = None, time: Any = None, model_version: Any = None
     ) -> float:
         """Score the prediction for an event, then learn it. Returns the prediction that was scored."""
-        desk = self._desk
-        with desk.lock:
+        lock = self._desk.lock
+        lock.acquire()  # `with` would add a tenth to the time
+        try:
             tracker = self._tracker or self._open(prediction is not None, x, time)
             if self._wrapped:
                 prediction = self._wrapped.predict(tracker.core, x, prediction)
-            core = tracker.core
-            if prediction is None and time is None:
-                places = core.load(x, y, nan, nan, True)
-            else:
-                places = tracker.load(x, y, prediction, time, True)
+            served, attend = tracker.observe(x, y, prediction, time, model_version)
             if self._tracker is None:
                 self._install(tracker)
-            if model_version is not None or self._versioned:
-                desk.event.version, self._versioned = version_code(model_version), model_version is not None
-            served, attend = observe_one.call(core.words, desk.words, places, False)
             self.last_seen = now()
             changed = tracker.attend() if attend else None
             if self._wrapped:
-                self._wrapped.learn(desk.event)
+                self._wrapped.learn(self._desk.event)
+        finally:
+            lock.release()
         if changed:
             notify(self.on_alert, zip(changed))
         return served
@@ -232,7 +225,6 @@ class Monitor:
             core, encoded = tracker.core, table.encode(tracker.core.schema.encoding)
             core.adopt(encoded.extend(core.schema))
             self._install(tracker)
-            self._versioned = True
             if self._wrapped:
                 labels = labels._replace(given=np.empty(table.rows))
             inputs = encoded.places([core.schema]), encoded.values, labels, scores

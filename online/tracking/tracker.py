@@ -1,17 +1,17 @@
 """One stream's record and alerts, without a lock, a clock or a callback. `Monitor` and `Fleet` add those."""
 
-from math import nan
+from math import isnan, nan
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from online.kernels import stream as kernels
+from online.kernels.intake import UNREAD
 from online.kernels.records import Vector
 from online.kernels.stream import Stream
 from online.predictors.core import Core
-from online.predictors.tables import Indices
 from online.tracking.alerts import Alert, AlertLog
-from online.tracking.inputs import seconds_of
+from online.tracking.inputs import seconds_of, version_code
 from online.tracking.settings import Settings
 from online.tracking.streams import make_room
 
@@ -49,21 +49,42 @@ class Tracker:
                 "this stream makes its own predictions, as its first event had none; it takes none now"
             )
 
-    def load(self, x: Any, y: Any, prediction: Any, time: Any, learning: bool) -> Indices:
-        if prediction is None:
-            prediction = nan
-        elif not self.watching:
+    def observe(self, x: Any, y: Any, prediction: Any, time: Any, version: Any) -> tuple[float, int]:
+        """The prediction that was scored, and whether to `attend`. A bad event changes nothing."""
+        if prediction is not None and not self.watching:
             self.refuse_prediction()
-        return self.core.load(x, y, prediction, nan if time is None else seconds_of(time), learning)
+        core, call = self.core, kernels.observe_one.call
+        seconds = nan if time is None else seconds_of(time)
+        code = 0.0 if version is None else version_code(version)
+        places, fields = core.plan
+        result = call(core.words, core.desk.words, places, fields, x, y, prediction, seconds, code)
+        if result[1] == UNREAD:
+            places = core.load(x, y, prediction, seconds, True)
+            result = call(core.words, core.desk.words, places, None, None, None, None, seconds, code)
+        return result
+
+    def observe_late(self) -> tuple[float, int]:
+        """`observe` for the event that is already on the desk, as it was served."""
+        core = self.core
+        return kernels.observe_one.call(
+            core.words, core.desk.words, core.plan[0], *[None] * 4, nan, kernels.LATE
+        )
 
     def serve(self, x: Any, prediction: Any, time: Any, learning: bool = False) -> float:
         """Predict, and leave what was served on the desk. `learning` gives new features a column."""
-        if self.watching and prediction is None:
+        if prediction is not None:
+            self.refuse_prediction()
+        elif self.watching:
             raise ValueError(
                 "this stream watches your model's predictions, and makes none; pass `prediction`"
             )
-        places = self.load(x, nan, prediction, time, learning)
-        return kernels.serve_one.call(self.core.words, self.core.desk.words, places)
+        core, call, seconds = self.core, kernels.serve_one.call, nan if time is None else seconds_of(time)
+        places, fields = core.plan
+        served = call(core.words, core.desk.words, places, fields, x, prediction, seconds)
+        if isnan(served):
+            places = core.load(x, nan, prediction, seconds, learning)
+            served = call(core.words, core.desk.words, places, None, None, None, seconds)
+        return served
 
     def attend(self) -> list[Alert]:
         """Do what a step asked Python for. Returns the alerts that are new or have changed."""
