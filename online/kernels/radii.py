@@ -1,8 +1,9 @@
 """The running sums behind the confidence radii."""
 
 from online.kernels.columns import Columns
-from online.kernels.envelope import Envelope, add_size
+from online.kernels.envelope import STANDARDISING_EVENTS, Envelope, add_size
 from online.kernels.fit import Fit
+from online.kernels.histogram import Histogram, count
 from online.kernels.jit import inline
 from online.kernels.records import Record
 from online.kernels.scores import ScoreSums, add_score
@@ -11,6 +12,7 @@ from online.kernels.scores import ScoreSums, add_score
 class Radii(Record):
     scores: ScoreSums  # for the risk radius
     envelope: Envelope  # for the ERM radius
+    losses: Histogram  # the fit's own; heavy noise shows here long before it does in the envelope
 
 
 @inline
@@ -18,3 +20,5 @@ def track(radii: Radii, fit: Fit, columns: Columns, target: float, origin: float
     """Called after `fit` has learnt `columns.row` and `target`, which is measured from `origin`."""
     add_score(radii.scores, fit, columns.width, target, alpha)
     add_size(radii.envelope, columns, target, origin)
+    if fit.count > STANDARDISING_EVENTS:
+        count(radii.losses, abs(fit.increment))

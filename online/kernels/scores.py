@@ -18,6 +18,7 @@ class ScoreSums(Record):
     events: int  # in closed blocks
     blocks: int
     filled: int  # events in the open block
+    unit: float  # α < 2: the fit's unit before the latest event, which is the one that its slope is in
     block: Annotated[Vector, "width"]
     previous: Annotated[Vector, "width"]
     trail: Annotated[Vector, "width"]  # the earlier blocks, discounted
@@ -50,7 +51,7 @@ def add_score(scores: ScoreSums, fit: Fit, width: int, target: float, alpha: flo
     if alpha == 2:
         pull = 0.0 if fit.raised_rank else (target - fit.prediction) / (1 + fit.leverage)
     elif fit.started:
-        pull = fit.unit * fit.slope
+        pull, scores.unit = scores.unit * fit.slope, fit.unit
     else:
         return
     block, innovation = scores.block, fit.innovation

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from online.kernels.fit import Fit
+from online.kernels.histogram import Histogram, contents
 from online.kernels.records import Vector
 from online.kernels.scores import TRAIL_DECAY, ScoreSums
 
 LEAST_INDEPENDENT_BLOCKS = 16
 MOST_TRAIL = 3.0  # of a possible 1/(1 − TRAIL_DECAY); past it, the correlation outlasts the trail
+LEAST_TIES = 10
 
 
 class Dispersion(NamedTuple):
@@ -41,6 +43,19 @@ def dispersion(scores: ScoreSums, fit: Fit, alpha: float) -> Dispersion | None:
         wide * (curvature_unit(fit, alpha) * fit.count / scores.events),
         wide[-1] / plain[-1] if plain[-1] else 1.0,
     )
+
+
+def widening_for_ties(losses: Histogram, fit: Fit, alpha: float, radius: float) -> float:
+    """Where many targets equal the fit, as counts do, the risk grows like |δ|^α and not like δ²."""
+    if alpha == 2 or not radius:
+        return 1.0
+    window = fit.unit * fit.bandwidth
+    edges, counts = contents(losses)
+    tied, near = (counts[edges <= reach**alpha].sum() for reach in (window / 4, window))
+    if tied < LEAST_TIES + near / 2:  # a smooth density puts a quarter of them there
+        return 1.0
+    least_curvature = near / counts.sum() * alpha * window ** (alpha - 2)
+    return 1 + tied / counts.sum() * (2 * radius / least_curvature) ** (alpha / 2) / radius
 
 
 def curvature_unit(fit: Fit, alpha: float) -> float:

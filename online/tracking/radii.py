@@ -14,7 +14,7 @@ from online.kernels.records import Vector
 from online.kernels.stream import Stream
 from online.predictors.core import Core
 from online.theory.arguments import positive
-from online.tracking.dispersion import curvature_unit, dispersion
+from online.tracking.dispersion import curvature_unit, dispersion, widening_for_ties
 from online.tracking.floor import Floor, ledger_fit
 from online.tracking.settings import Settings
 
@@ -55,7 +55,9 @@ def radii_fields(
         return {}
     intercept, weights = core.coefficients(floor.fit)
     solution = np.array([intercept] * stream.model.columns.intercept + list(weights.values()))
-    fields: dict[str, Any] = {"confidence": settings.confidence} | _erm_fields(stream, solution, settings)
+    fields: dict[str, Any] = {"confidence": settings.confidence} | _erm_fields(
+        stream, solution, settings, exact
+    )
     if exact:
         fields |= {"risk_radius": 0.0, "risk_dispersions": [0.0] * fit.rank}
     elif floor.approximate or not (risk := _risk_fields(core, solution, settings)):
@@ -89,11 +91,11 @@ def _risk_fields(core: Core, solution: Vector, settings: Settings) -> dict[str, 
         inverse[0] -= columns.origin @ inverse
     reach = np.sqrt(inverse**2 @ precision * (2 * fit.count * radius / curvature_unit(fit, settings.alpha)))
     intervals = list(zip((solution - reach).tolist(), (solution + reach).tolist(), strict=True))
-    names = core.schema.names
+    names, ties = core.schema.names, widening_for_ties(stream.radii.losses, fit, settings.alpha, radius)
     return {
-        "risk_radius": radius,
+        "risk_radius": radius * ties,
         "risk_widening": found.widening,
-        "risk_dispersions": found.eigenvalues.tolist(),
+        "risk_dispersions": (found.eigenvalues * ties).tolist(),
         "intercept_interval": intervals[0] if first else None,
         "coefficient_intervals": {
             str(names[j]): intervals[j] for j in precision.nonzero()[0].tolist() if j >= first
@@ -101,7 +103,7 @@ def _risk_fields(core: Core, solution: Vector, settings: Settings) -> dict[str, 
     }
 
 
-def _erm_fields(stream: Stream, solution: Vector, settings: Settings) -> dict[str, Any]:
+def _erm_fields(stream: Stream, solution: Vector, settings: Settings, exact: bool) -> dict[str, Any]:
     envelope, fit, alpha, order = (
         stream.radii.envelope,
         ledger_fit(stream),
@@ -119,6 +121,7 @@ def _erm_fields(stream: Stream, solution: Vector, settings: Settings) -> dict[st
         return {"erm_note": "The target has been constant, so it gives the class of models no scale."}
     squares, counts = contents(envelope.histogram)
     estimated, heavy = tail.estimate_tail(squares ** (alpha / 2), counts, order)
+    heavy = heavy or (not exact and tail.outruns_exponential(*contents(stream.radii.losses), order))
     norm = settings.orlicz_norm or estimated * (stretch * unit) ** alpha
     fields = {"orlicz_order": order, "parameter_radius": ball, "erm_heavy_tails": heavy}
     if not 0 < norm < np.inf:

@@ -3,7 +3,7 @@ import sys
 
 import numpy as np
 import pytest
-from scipy import signal
+from scipy import signal, stats
 
 from benchmarks.radii import COEFFICIENTS, draw, excess_risk, measure
 from online import AlphaRegressor, Fleet, Monitor, Report, theory
@@ -85,6 +85,28 @@ def test_autocorrelation_widens_the_radius_or_withholds_it():
                 None,
             ) * 3
             assert any("no risk radius" in note for note in report.notes)
+
+
+@pytest.mark.parametrize(("alpha", "rate"), [(1, 0.3), (1, 2), (1.2, 0.01)])
+def test_counts_that_tie_with_the_fit_do_not_make_the_radius_too_narrow(alpha, rate):
+    rng, values = np.random.default_rng(0), np.arange(20)
+    masses, probes = stats.poisson.pmf(values, rate), rng.normal(size=(500, 3))
+    least = (np.abs(np.linspace(0, 3, 3001)[:, None] - values) ** alpha @ masses).min()
+    for _ in range(15):
+        report = report_on(rng.normal(size=(20_000, 3)), rng.poisson(rate, 20_000), alpha)
+        predictions = report.intercept + probes @ list(report.coefficients.values())
+        assert (
+            (np.abs(predictions[:, None] - values) ** alpha @ masses).mean() - least
+            < report.risk_radius
+            < 0.01
+        )
+
+
+@pytest.mark.parametrize(("alpha", "degrees"), [(2, 5), (1, 3)])
+def test_heavy_noise_is_flagged_though_the_features_are_light(alpha, degrees):
+    X, y = gaussian(100_000)
+    assert report_on(X, y + np.random.default_rng(1).standard_t(degrees, len(y)), alpha).erm_heavy_tails
+    assert not report_on(X, y, alpha).erm_heavy_tails
 
 
 def test_intervals_are_the_shadows_of_the_radius():
