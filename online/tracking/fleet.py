@@ -150,6 +150,22 @@ class Fleet:
                 self._serve(key, x, None, prediction, time, None).stream, self._desk.event.served, level
             )
 
+    def serve(
+        self,
+        key: Any,
+        x: Any = None,
+        id: Any = None,
+        prediction: Any = None,
+        time: Any = None,
+        model_version: Any = None,
+        level: float = 0.9,
+    ) -> tuple[float, tuple[float, float]]:
+        """`predict`, returning also the interval around what was served."""
+        with self.lock:
+            stream = self._serve(key, x, id, prediction, time, model_version).stream
+            served = self._desk.event.served
+            return served.prediction, interval_of(stream, served, level)
+
     def label(self, key: Any, id: Any, y: Any) -> Outcome:
         """Score what was served for this id, then learn. Any outcome but "scored" is only counted."""
         name, y, changes = (text_of("a key", key), text_of("an id", id)), as_number("y", y), None
@@ -261,6 +277,29 @@ class Fleet:
             self.counts += other.counts
             self._labels |= other._labels
             other._remove(other.keys())
+
+    def extract(self, key: Any) -> Self:
+        """A fleet that holds a copy of this one stream, to predict from elsewhere."""
+        twin = type(self)(**self.settings.model_dump())
+        with self.lock:
+            slot, roster = self._slot(key), self.roster
+            tracker = roster.trackers[slot]
+            copy = Tracker(tracker.settings, tracker.core.copy(twin._desk), tracker.watching)
+            twin._take([str(key)], [copy], roster.first_seen[slot], roster.last_seen[slot], "the fleet")
+        return twin
+
+    def bookkeeping(self) -> tuple[dict[str, Any], dict[str, dict[str, str]]]:
+        """Copies of the totals and the labels: with `roster` and `pending`, the whole state."""
+        with self.lock:
+            totals = {"counts": dict(self.counts), "rate": list(self._rate), "swept": self._swept}
+            return totals, dict(self._labels)
+
+    def resume(self, totals: dict[str, Any], labels: dict[str, dict[str, str]], *streams: Any) -> None:
+        """Fill an empty fleet with `bookkeeping`, and its streams' keys, trackers, first and last times seen."""
+        keys, trackers, first_seen, last_seen = streams
+        self._take(keys, trackers, first_seen, last_seen, "the state")
+        self.counts.update(totals["counts"])
+        self._rate, self._swept, self._labels = totals["rate"], totals["swept"], labels
 
     def _take(
         self, keys: list[str], trackers: list[Tracker], first_seen: Any, last_seen: Any, name: str
