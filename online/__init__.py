@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from online.drift import LossDriftDetector as LossDriftDetector
     from online.predictors.regressors import AdaptiveRegressor as AdaptiveRegressor
     from online.predictors.regressors import AlphaRegressor as AlphaRegressor
     from online.predictors.regressors import RunningMean as RunningMean
@@ -19,6 +20,7 @@ _HOMES = {
     "RunningMean": "predictors.regressors",
     "Alert": "tracking.alerts",
     "Fleet": "tracking.fleet",
+    "LossDriftDetector": "drift",
     "Monitor": "tracking.monitor",
     "Report": "tracking.report",
 }

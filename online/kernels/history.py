@@ -23,6 +23,12 @@ class History(Record):
     targets: Annotated[Vector, "lags"]  # newest first
 
 
+@inline
+def added_columns(history: History) -> int:
+    """How many columns, from `first_column` on, are not the user's features."""
+    return history.watching + history.lags + 2 * (DAILY_HARMONICS + WEEKLY_HARMONICS) * history.seasons
+
+
 @kernel
 def _fill_season(
     raw: Vector, column: int, time: float, elapsed: float, period: float, harmonics: int

@@ -74,7 +74,7 @@ def step(stream: Stream, event: Event) -> bool:
         event.loss = nan
         stream.skipped += 1
         stream.skipped_run += 1
-        return valid and note_outlier(stream.alarm, y, number)
+        return valid and note_outlier(stream.alarm, y, served.prediction, number)
 
     target = y - event.given if watching else y
     prediction = absorb(model, event, target)
@@ -91,9 +91,9 @@ def step(stream: Stream, event: Event) -> bool:
     if event.streams_per_page:
         _share_page_budget(stream, event)
     version = classify(stream.versions, event.version) if event.version else CURRENT
-    changed = version == NEW and restart(stream.alarm, number)
+    changed = version == NEW and restart(stream.alarm, model, number)
     if version != RETIRED:
-        changed |= assess(stream.alarm, model, watching, y, served.prediction, event.time, number, warm)
+        changed |= assess(stream.alarm, model, stream.history, y, served.prediction, event.time, number, warm)
     stream.events += 1
     stream.skipped_run = 0
     return changed or is_full(model.sample) or is_full(stream.ledger.sample)

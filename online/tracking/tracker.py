@@ -90,7 +90,7 @@ class Tracker:
         """Do what a step asked Python for. Returns the alerts that are new or have changed."""
         make_room(self.core)
         self.log = self.log or AlertLog()
-        return self.log.update(self.stream.alarm, self.core.schema.names)
+        return self.log.update(self.stream, self.core.schema.names)
 
     def is_stale(self, first_seen: float, last_seen: float, now: float) -> bool:
         if self.settings.stale_after is not None:

@@ -1,0 +1,270 @@
+"""What fires, when it resolves, and what the alert says."""
+
+import numpy as np
+import pytest
+
+from benchmarks.alert_peers import episodes, monitored
+from benchmarks.alert_streams import steady
+from online import Monitor, RunningMean
+
+SEEDS = range(5)
+
+
+def during(events, *spans):
+    mask = np.zeros(events, bool)
+    for start, end in spans:
+        mask[start:end] = True
+    return mask
+
+
+def minutes(events, step=1):
+    return np.datetime64("2026-03-02T00:00") + np.arange(events) * np.timedelta64(step, "m")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("watching", [True, False])
+@pytest.mark.parametrize("kind", ["noise", "excess_loss"])
+def test_loss_of_1_5_1_5_fires_resolves_and_fires(kind, watching, seed):
+    X, y, prediction = steady("Gaussian", 4000, seed)
+    extra = 2.0 if kind == "excess_loss" else (5**0.5 - 1) * (y - prediction)
+    y += extra * during(4000, (1000, 2000), (3000, 4000))
+    first, second = episodes(monitored(X, y, prediction if watching else None)[0])
+    assert (first.kind, second.kind) == (kind, kind)
+    assert 1000 <= first.start < 1100
+    assert 2000 <= first.end < 2400
+    assert first.outcome == "recovered"
+    assert 3000 <= second.start < 3100
+    assert (second.end, second.outcome) == (None, None)
+
+
+@pytest.mark.parametrize("level", [0.0, 7.3, 1e9])
+@pytest.mark.parametrize("moves_at", [1000, 1003, 1007])
+@pytest.mark.parametrize("watching", [True, False])
+def test_a_constant_stream_is_silent_until_it_moves(level, moves_at, watching):
+    y = level + during(1200, (moves_at, 1200))
+    alerts, _ = monitored(None, y, np.full(1200, level) if watching else None)
+    assert alerts[0].start == moves_at
+    (alert,) = episodes(alerts)
+    assert (alert.kind, alert.direction, alert.end) == ("excess_loss", "up", None)
+    assert alert.start < moves_at + 40
+
+
+@pytest.mark.parametrize("noise", [0, 0.1, 1])
+@pytest.mark.parametrize("model", [None, "mean", "regression"])
+def test_a_metric_that_falls_from_10_to_0_settles_there(noise, model):
+    y = 10.0 * during(6000, (0, 1000)) + noise * np.random.default_rng(0).normal(size=6000)
+    monitor = Monitor(model)
+    monitor.observe_many(None, y[:1100])
+    (firing,) = episodes(monitor.alerts)
+    assert (firing.direction, firing.end) == ("down", None)
+    assert firing.levels == pytest.approx((10, 0), abs=0.1 + noise)
+    assert monitor.report().status == "alerting"
+    assert "refit" not in firing.message
+
+    monitor.observe_many(None, y[1100:])
+    (ended,) = episodes(monitor.alerts)
+    assert (ended.start, ended.outcome) == (firing.start, "settled")
+    assert ended.levels == pytest.approx((10, 0), abs=0.1 + noise / 4)
+    assert monitor.report().status == "ok"
+
+
+@pytest.mark.parametrize("noise", [0, 0.1, 1])
+def test_a_metric_that_comes_back_has_recovered(noise):
+    y = 10.0 * ~during(5000, (1000, 1500)) + noise * np.random.default_rng(1).normal(size=5000)
+    (alert,) = episodes(monitored(None, y)[0])
+    assert alert.outcome == "recovered"
+    assert 1500 <= alert.end < 1900
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_small_change_after_a_huge_one_has_settled_is_reported(seed):
+    X, y, _ = steady("Gaussian", 8000, seed)
+    y[2000:] += 100 + 30 * X[2000:, 1]
+    y[6500:] += 1
+    first, second = episodes(monitored(X, y)[0])
+    assert first.outcome == "settled"
+    assert 6500 <= second.start < 6700
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_fall_in_a_watched_models_loss_is_no_alert_but_lowers_the_bar(seed):
+    X, y, prediction = steady("Gaussian", 9000, seed)
+    size = np.select([np.arange(9000) < 2000, np.arange(9000) < 8000], [10, 1], 2)
+    (alert,) = episodes(monitored(X, prediction + size * (y - prediction), prediction)[0])
+    assert alert.kind == "noise"
+    assert 8000 <= alert.start < 8200
+
+
+@pytest.mark.parametrize("watching", [True, False])
+def test_lasting_noise_settles(watching):
+    X, y, prediction = steady("Gaussian", 9000, 0)
+    y += 2 * (y - prediction) * during(9000, (2000, 9000))
+    (alert,) = episodes(monitored(X, y, prediction if watching else None)[0])
+    assert (alert.kind, alert.outcome, alert.end - alert.start) == ("noise", "settled", 1504)
+    assert alert.levels == pytest.approx((1, 3), rel=0.15)
+
+
+@pytest.mark.parametrize("size", [1e3, 1e9])
+@pytest.mark.parametrize("watching", [True, False])
+def test_one_spike_harms_nothing(size, watching):
+    y = 1 + 0.1 * np.random.default_rng(0).normal(size=3000)
+    y[1500], y[2500:] = size, y[2500:] + 0.1
+    monitor = Monitor()
+    monitor.observe_many(None, y, prediction=np.ones(3000) if watching else None)
+    spike, change = monitor.alerts
+    assert (spike.kind, spike.start, spike.direction, spike.pages) == ("spike", 1500, "up", False)
+    assert spike.levels[1] == size
+    assert spike.end < 1520
+    assert change.kind == "excess_loss"
+    assert 2500 <= change.start < 2650
+    if size == 1e9:
+        assert monitor.report().loss < 50
+
+
+def test_a_skipped_spike_does_not_hide_a_smaller_one():
+    y = np.random.default_rng(0).normal(size=2000)
+    y[500], y[1500:1502] = 1e12, (-30, -60)
+    assert [(alert.kind, alert.start) for alert in monitored(None, y)[0]] == [("spike", 500), ("spike", 1500)]
+
+
+@pytest.mark.parametrize("alpha", [1, 1.3, 1.5, 2])
+@pytest.mark.parametrize("fault", ["bias", "slope", "scale"])
+def test_a_model_wrong_from_its_first_event_fires_once_and_stays_firing(fault, alpha):
+    X, y, prediction = steady("Laplace", 20_000, 0)
+    wrong = {"bias": prediction + 1.2, "slope": prediction + 1.2 * X[:, 2], "scale": 0.6 * prediction}[fault]
+    (alert,) = episodes(monitored(X, y, wrong, alpha=alpha)[0])
+    assert (alert.kind, alert.end, alert.pages) == ("excess_loss", None, True)
+    assert alert.start < 500
+
+
+def test_a_model_that_is_mended_resolves_and_can_fire_again():
+    X, y, prediction = steady("Gaussian", 5000, 0)
+    y += 20 * during(5000, (0, 2000)) + 0.7 * during(5000, (4000, 5000))
+    first, second = episodes(monitored(X, y, prediction)[0])
+    assert 2000 <= first.end < 2400
+    assert 4000 <= second.start < 4200
+
+
+@pytest.mark.parametrize("watching", [True, False])
+def test_repeating_a_lasting_change_never_silences_it(watching):
+    X, y, prediction = steady("Gaussian", 21_000, 0)
+    onsets = range(1000, 21_000, 2000)
+    y += during(21_000, *((onset, onset + 800) for onset in onsets))
+    alerts = episodes(monitored(X, y, prediction if watching else None)[0])
+    assert [alert.start // 200 * 200 for alert in alerts] == list(onsets)
+
+
+def test_brief_bursts_become_a_habit_that_a_lasting_change_overrides():
+    y = np.random.default_rng(0).normal(size=14_000)
+    y += 4 * during(14_000, *((at, at + 40) for at in range(1000, 12_000, 700))) + 2 * during(
+        14_000, (13_000, None)
+    )
+    *bursts, lasting = episodes(monitored(None, y)[0])
+    assert 1 <= len(bursts) <= 2
+    assert 13_000 <= lasting.start < 13_400
+
+
+@pytest.mark.parametrize("step", [1, 5, 60])
+def test_a_daily_cycle_is_no_change_and_hides_none(step):
+    events = 12 * 1440 // min(step, 5)
+    y = (
+        50
+        + 10 * np.sin(2 * np.pi * np.arange(events) * step / 1440)
+        + np.random.default_rng(0).normal(size=events)
+    )
+    y[-300:] -= 3
+    (alert,) = episodes(monitored(None, y, time=minutes(events, step))[0])
+    assert events - 300 <= alert.start < events - 200
+    assert alert.direction == "down"
+
+
+def test_weekends_stop_alerting_after_two():
+    events, week = 8 * 2016, 2016
+    y = np.where(np.arange(events) % week < 5 * 288, 20, 10) + np.random.default_rng(0).normal(size=events)
+    alerts = episodes(monitored(None, y, time=minutes(events, 5))[0])
+    assert alerts
+    assert alerts[-1].start < 2 * week
+
+
+@pytest.mark.parametrize(("shape", "most"), [("trend", 1), ("random walk", 12)])
+def test_a_stream_that_always_moves_seldom_alerts(shape, most):
+    steps = np.random.default_rng(0).normal(size=50_000)
+    y = steps + 0.01 * np.arange(50_000) if shape == "trend" else steps.cumsum()
+    assert len(episodes(monitored(None, y)[0])) <= most
+
+
+def test_a_shift_in_the_features_alone_is_no_change():
+    X, y, _ = steady("Gaussian", 4000, 0)
+    X[2000:, 0] += 3
+    y[2000:] += 3
+    assert not episodes(monitored(X, y)[0])
+    assert episodes(monitored(None, y, model=RunningMean())[0])
+
+
+@pytest.mark.parametrize("watching", [True, False])
+def test_the_alert_names_the_feature_that_moved(watching):
+    named = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(2500, 6)) + rng.normal(size=(2500, 1))  # correlated
+        prediction = X.sum(axis=1)
+        y = prediction + rng.normal(size=2500) + 0.7 * X[:, 3] * during(2500, (2000, None))
+        (alert,) = episodes(
+            monitored(1000 + X * [1, 1e3, 1, 1e-3, 1, 1], y, prediction if watching else None)[0]
+        )
+        named.append(alert.features)
+        assert all(name in alert.message for name in alert.features)
+    assert all(features[0] == "x3" for features in named)
+    assert named.count(["x3"]) >= 7
+
+
+@pytest.mark.parametrize("bias", [0, 0.5, 1, 3])
+def test_the_correctable_share_is_near_the_true_one(bias):
+    X, y, prediction = steady("Gaussian", 6000, 0)
+    monitor = Monitor()
+    monitor.observe_many(X[:10], y[:10], prediction=prediction[:10])
+    assert monitor.report().correctable_share is None
+    monitor.observe_many(X, y + bias, prediction=prediction)
+    assert monitor.report().correctable_share == pytest.approx(
+        bias**2 / (1 + bias**2), abs=0.07 if bias else 0.01
+    )
+
+
+@pytest.mark.parametrize(
+    ("bias", "min_share", "fires"),
+    [(0.1, 0.05, False), (0.5, 0.4, False), (0.3, 0.05, True), (0.17, 0.01, True)],
+)
+def test_min_share_decides_what_matters(bias, min_share, fires):
+    X, y, prediction = steady("Gaussian", 20_000, 0)
+    assert bool(episodes(monitored(X, y + bias, prediction, min_share=min_share)[0])) == fires
+
+
+def test_a_looser_budget_alerts_sooner():
+    X, y, prediction = steady("Gaussian", 4000, 0)
+    y[3000:] += 0.6
+    starts = [monitored(X, y, prediction, false_alert_every=every)[0][-1].start for every in (1e3, 1e6, 1e12)]
+    assert 3000 < starts[0] < starts[1] < starts[2]
+
+
+def test_a_new_version_ends_the_alert_and_is_judged_alone():
+    X, y, prediction = steady("Gaussian", 5000, 0)
+    monitor = Monitor()
+    for version, rows, bias in (
+        ("a", slice(2000), 30),
+        ("b", slice(2000, 4000), 0),
+        ("c", slice(4000, None), 1),
+    ):
+        monitor.observe_many(X[rows], y[rows], prediction=prediction[rows] + bias, model_version=version)
+    old, newest = episodes(monitor.alerts)
+    assert (old.end, old.outcome) == (2000, "replaced")
+    assert 4000 <= newest.start < 4200
+
+
+def test_a_time_zone_fault_is_correctable_only_with_times():
+    hours = np.arange(3000)
+    demand = np.random.default_rng(0).uniform(0, 10, 24)
+    y = demand[(hours + (hours >= 2000)) % 24] + np.random.default_rng(1).normal(size=3000)
+    monitor = Monitor()
+    monitor.observe_many(None, y, prediction=demand[hours % 24], time=minutes(3000, 60))
+    assert monitor.report().firing == ["excess_loss"]
+    assert monitor.report().correctable_share > 0.8
