@@ -119,7 +119,7 @@ def assess(
         )
     candidates.score_candidates(corrections, usual.residual, alpha)
 
-    check_spike(alarm.spikes, y, residual, usual.per_core, event, warm)
+    check_spike(alarm.spikes, y, y - served if residual else 0.0, event, warm)
     if alarm.count % BLOCK == 0:
         review(alarm, columns, fit, weight, hours, event, warm)
     return _publish(alarm)

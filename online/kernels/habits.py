@@ -41,6 +41,7 @@ class Habits(Record):
     noise_over_records: float
 
     hour: int  # since the epoch
+    hours_seen: int
     hour_peaks: Annotated[Vector, 2]  # of `shift` and `noise`
     timetable: Annotated[Matrix, 2, HOURS]  # what is usual for them, by hour
 
@@ -121,6 +122,7 @@ def recurs(habits: Habits, hour: int, shift: float, noise: float) -> tuple[bool,
                 habits.timetable[kind][at] = max(peak, 0.7 * earlier)
             habits.hour_peaks[kind] = 0.0
         habits.hour = hour
+        habits.hours_seen += 1
     habits.hour_peaks[0], habits.hour_peaks[1] = (
         max(habits.hour_peaks[0], shift),
         max(habits.hour_peaks[1], noise),

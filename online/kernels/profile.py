@@ -14,12 +14,12 @@ DAY_DISCOUNT = 0.875
 class Profile(Record):
     hour: int  # since the epoch
     phase: float  # of the latest event, within its hour
-    usual_phase: float
-    events: float
     # The hour in progress.
     sum: float
+    phase_sum: float
     count: float
     means: Annotated[Vector, 24]
+    phases: Annotated[Vector, 24]  # where in the hour each mean stands
     weights: Annotated[Vector, 24]
 
 
@@ -29,7 +29,8 @@ def _close_hour(profile: Profile) -> None:
         at = profile.hour % 24
         profile.weights[at] = DAY_DISCOUNT * profile.weights[at] + profile.count
         profile.means[at] += (profile.sum - profile.count * profile.means[at]) / profile.weights[at]
-    profile.sum = profile.count = 0.0
+        profile.phases[at] += (profile.phase_sum - profile.count * profile.phases[at]) / profile.weights[at]
+    profile.sum = profile.phase_sum = profile.count = 0.0
 
 
 @inline
@@ -39,21 +40,21 @@ def expect(profile: Profile, hours: float, otherwise: float) -> float:
     if hour != profile.hour:
         _close_hour(profile)
     profile.hour, profile.phase = hour, hours - hour
-    at, means, weights = hour % 24, profile.means, profile.weights
+    at, means, phases, weights = hour % 24, profile.means, profile.phases, profile.weights
     if weights[at] == 0:
         return otherwise
     before, after = (at + 23) % 24, (at + 1) % 24
     if weights[before] == 0 or weights[after] == 0:
         return means[at]
-    return means[at] + (means[after] - means[before]) / 2 * (profile.phase - profile.usual_phase)
+    slope = (means[after] - means[before]) / (2 + phases[after] - phases[before])
+    return means[at] + slope * (profile.phase - phases[at])
 
 
 @inline
 def learn_profile(profile: Profile, value: float) -> None:
     profile.sum += value
     profile.count += 1
-    profile.events += 1
-    profile.usual_phase += (profile.phase - profile.usual_phase) / profile.events
+    profile.phase_sum += profile.phase
 
 
 @kernel

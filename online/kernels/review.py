@@ -19,7 +19,7 @@ from online.kernels.episodes import (
     endures,
     finish,
 )
-from online.kernels.evidence import spend, tally
+from online.kernels.evidence import PAST_NEEDED, spend, tally
 from online.kernels.fit import Fit
 from online.kernels.habits import FIRST_SLOPE, end_excursion, forget_range, gauge, recurs, track_peaks
 from online.kernels.jit import kernel
@@ -27,7 +27,7 @@ from online.kernels.usual import BLOCK, SETTLING_IN, TINY, clip, close_block, fo
 
 PAGE_CAUTION = 4.0  # a budget of one page a week should seldom be spent, not be spent on average
 CALM = 0.5  # of what stands out; below it an excursion has merged into the stream's wandering
-LULL = 512  # events of far less loss that make a new normal; with times it takes longer, to outlast a night
+LULL = 512  # events of far less loss that make a new normal; once days are known, a night must not
 LOUD = 1.15  # of the usual bounded square
 
 Alarm = Any  # the record of alarm.py, which imports this file
@@ -138,9 +138,10 @@ def review(
 
     # A fall in loss is no alert, but a later rise is measured from it.
     usual.quiet = usual.quiet + BLOCK if learning and corrections.losses[1] < usual.loss / 3 else 0
-    if usual.quiet > min(LULL if isnan(hours) else SETTLING, usual.age // 2 + 8 * BLOCK):
+    if usual.quiet > min(LULL if habits.hours_seen < 40 else SETTLING, usual.age // 2 + 8 * BLOCK):
         forget_usual(usual)
         forget_range(habits)
+        spend(evidence)
     if not warm:
         spend(evidence)
         return
@@ -148,7 +149,7 @@ def review(
     if outcome:
         end_episode(alarm, columns, event, outcome)
         return
-    if total >= alarm.false_alert_every and episode.kind != EXCESS_LOSS:
+    if total >= alarm.false_alert_every and usual.age >= PAST_NEEDED and episode.kind != EXCESS_LOSS:
         kind = _suspect(alarm, fit.rank, shift_recurs, noise_recurs)
         if kind and kind != episode.kind:
             finish(episode, event, EXPLAINED, episode.loss)

@@ -13,6 +13,7 @@ UNSETTLED = 32  # first events; they set no record
 class Spikes(Record):
     seen: int
     record: float
+    scale: float  # the mean size of an error, with large ones cut
     raised: int  # spike episodes so far
     remaining: int  # events until the episode ends; 0 outside one
     fired_at: int
@@ -32,19 +33,18 @@ def raise_spike(spikes: Spikes, y: float, expected: float, event: int, skipped: 
 
 
 @kernel
-def _is_spike(spikes: Spikes, size: float, per_deviation: float) -> bool:
+def _is_spike(spikes: Spikes, size: float) -> bool:
     margin = MARGIN * MARGIN_GROWTH ** float(min(spikes.raised, 8))
-    return size > margin * spikes.record and size * per_deviation > DEVIATIONS
+    return size > margin * spikes.record and size > DEVIATIONS * 1.25 * spikes.scale
 
 
 @inline
-def check_spike(
-    spikes: Spikes, y: float, residual: float, per_deviation: float, event: int, warm: bool
-) -> None:
+def check_spike(spikes: Spikes, y: float, residual: float, event: int, warm: bool) -> None:
     spikes.seen += 1
     size = abs(residual)
+    spikes.scale += (min(size, 5 * spikes.scale or size) - spikes.scale) / min(spikes.seen, 256)
     if size > spikes.record and spikes.seen > UNSETTLED:
-        far = warm and spikes.seen > 4 * UNSETTLED and _is_spike(spikes, size, per_deviation)
+        far = warm and spikes.seen > 4 * UNSETTLED and _is_spike(spikes, size)
         spikes.record = size
         if far:
             raise_spike(spikes, y, y - residual, event, 0)

@@ -29,6 +29,7 @@ class Usual(Record):
     quiet: int  # events in a row with far less loss than usual
     withheld: float  # blocks lately kept out as extreme
     jitter: float  # recent variance from differences, which a shift in level does not raise
+    slow_jitter: float
     power: float  # recent variance about zero
 
     # Fixed for a block, so each is known before the residual that it scales.
@@ -91,6 +92,7 @@ def withholds(usual: Usual) -> bool:
 @kernel
 def close_block(usual: Usual, learning: bool) -> None:
     usual.jitter += (usual.step_squares / (2 * BLOCK) - usual.jitter) / 2
+    usual.slow_jitter += (usual.jitter - usual.slow_jitter) / 8
     usual.power += (usual.squares / BLOCK - usual.power) / 4
     if learning:
         usual.age += BLOCK
@@ -119,7 +121,7 @@ def close_block(usual: Usual, learning: bool) -> None:
     usual.sum = usual.centred_sum = usual.squares = usual.lag0_sum = usual.lag1_sum = 0.0
     usual.white_squares = usual.core_squares = usual.step_squares = usual.bounded_squares = 0.0
 
-    lately = usual.jitter / 1.3  # only a clear rise replaces the usual size
+    lately = max(usual.jitter / 1.3, usual.slow_jitter)  # the faster is too noisy to take at its word
     usual.limit = FAR * sqrt(max(usual.variance, usual.power)) or inf
     usual.usual_limit = FAR * sqrt(usual.variance) + TINY if usual.age > SETTLING_IN else inf
     usual.core_limit = CORE * sqrt(usual.lag0) or inf
@@ -134,4 +136,5 @@ def forget_usual(usual: Usual) -> None:
     """Learn the stream afresh: the next block replaces every mean."""
     usual.age = usual.quiet = 0
     usual.variance = usual.core_variance = usual.lag0 = usual.lag1 = usual.centre = usual.loss = 0.0
+    usual.correlation = 0.0
     usual.limit = usual.usual_limit = usual.core_limit = inf
