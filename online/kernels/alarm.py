@@ -33,6 +33,7 @@ class Alarm(Record):
     page_every: float  # events per false page; 0 lets every alert page. A fleet sets it before each event.
     firing: int  # a sum of EXCESS_LOSS, NOISE and SPIKE
     paging: int
+    fired: Annotated[Vector, 3]  # episodes reported so far, by kind
 
     watching: int
     count: int  # events since the last restart
@@ -52,7 +53,11 @@ def _publish(alarm: Alarm) -> bool:
     episode, firing, paging = alarm.episode, alarm.firing, alarm.paging
     alarm.firing = episode.kind * episode.reported + (SPIKE if alarm.spikes.remaining else 0)
     alarm.paging = episode.kind * episode.pages
-    return firing != alarm.firing or paging != alarm.paging
+    if firing == alarm.firing:
+        return paging != alarm.paging
+    for bit in range(3):
+        alarm.fired[bit] += (alarm.firing & ~firing) >> bit & 1
+    return True
 
 
 @inline
@@ -141,11 +146,12 @@ def restart(alarm: Alarm, model: Predictor, event: int) -> bool:
     return _publish(alarm)
 
 
+@kernel
 def correctable_share(alarm: Alarm) -> float:
     """The share of recent loss that the best correction removed out of sample; NaN until there is one."""
     corrections = alarm.corrections
     if alarm.count < REMEMBERED or not corrections.losses[0] > 0:
         return nan
-    _, recent, longer = corrections.shares.tolist()
+    recent, longer = float(corrections.shares[1]), float(corrections.shares[2])
     # The shorter window is too noisy to rank healthy streams by, and the longer too slow for an alert.
     return max(recent, longer) if alarm.firing & EXCESS_LOSS else longer

@@ -23,7 +23,6 @@ class Episode(Record):
     loss: float  # lately; noise only
 
     # For the log, which is told after every change.
-    number: int  # of episodes reported
     fired_at: int
     share: float
     before: float
@@ -51,7 +50,6 @@ def endures(episode: Episode, sign: float, stands_out: bool) -> bool:
 @kernel
 def announce(episode: Episode, event: int, share: float, before: float) -> None:
     episode.reported = 1
-    episode.number += 1
     episode.fired_at, episode.share, episode.before = event, share, before
 
 
