@@ -7,23 +7,25 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from online import Monitor, theory
+from online.selection.losses import exact_loss
 
-STOPS = np.geomspace(201, 100_000, 25).round().astype(int)
+STOPS = np.geomspace(201, 100_000, 16).round().astype(int)
 FEATURES = 4
 
 
 def path(alpha, rng):
-    """Regret and the price of learning at each stop, in units of the mean loss, which is 1."""
+    """Regret and the price of learning at each stop, against a batch fit and not the monitor's own floor."""
     X = rng.normal(size=(STOPS[-1], FEATURES))
     y = X.sum(axis=1) + theory.distribution(alpha, 1 / alpha).rvs(len(X), random_state=rng)
-    monitor = Monitor("regression", alpha)
+    monitor, design = Monitor("regression", alpha), np.column_stack([np.ones(len(X)), X])
     for start, stop in zip([0, *STOPS], STOPS, strict=False):
         monitor.observe_many(X[start:stop], y[start:stop])
         report = monitor.report()
-        yield report.loss - report.hindsight_loss, report.price_of_learning
+        before, now = (exact_loss(design[:n], y[:n], alpha) for n in (report.warmup, stop))
+        yield report.loss - (now - before), report.price_of_learning
 
 
-def main(paths=200):
+def main(paths=100):
     figure = Figure(figsize=(10, 3.6), layout="constrained")
     for axes, alpha in zip(figure.subplots(1, 3, sharey=True), (1, 1.5, 2), strict=True):
         rng = np.random.default_rng(0)

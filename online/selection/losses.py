@@ -3,11 +3,23 @@
 import numpy as np
 
 from online.kernels.fit import INPUT_ROUNDING
+from online.kernels.records import Matrix, Vector
 from online.kernels.sample import SAMPLE_ROWS, Solver, solve
 from online.kernels.selection import Survey
 
 EXACT_WORK = 2e7  # events times columns squared; beyond it an exact fit of each finalist takes too long
 NEAR = 0.02  # the quadratic is trusted while a subset loses at most this share more than all columns do
+
+
+def exact_loss(rows: Matrix, targets: Vector, alpha: float, origin: Vector | float = 0.0) -> float:
+    """The least α-loss of a linear model. `origin` is what was taken off each column, and sets its rounding."""
+    count, width = rows.shape
+    solver = Solver.allocate(width=width, rows=count)
+    solver.columns.width, solver.columns.origin[:] = width, origin
+    sample = solver.sample
+    sample.room = sample.seen = count
+    sample.rows[:], sample.targets[:] = rows, targets
+    return solve.call(solver.words, alpha)
 
 
 class Losses:
@@ -59,9 +71,4 @@ class Losses:
         return self._least + max(scaled_up, NEAR * self._least), rank
 
     def _refit(self, chosen: list[int]) -> float:
-        solver = Solver.allocate(width=len(chosen), rows=len(self._rows))
-        solver.columns.width, solver.columns.origin[:] = len(chosen), self._origin[chosen]
-        sample = solver.sample
-        sample.room = sample.seen = len(self._rows)
-        sample.rows[:], sample.targets[:] = self._rows[:, chosen], self._targets
-        return solve.call(solver.words, self._alpha)
+        return exact_loss(self._rows[:, chosen], self._targets, self._alpha, self._origin[chosen])
