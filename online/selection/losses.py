@@ -1,14 +1,23 @@
 """The least loss of a subset of the columns, from the fit to all of them."""
 
 import numpy as np
+from scipy.linalg import lstsq
 
 from online.kernels.fit import INPUT_ROUNDING
 from online.kernels.records import Matrix, Vector
 from online.kernels.sample import SAMPLE_ROWS, Solver, solve
 from online.kernels.selection import Survey
 
-EXACT_WORK = 2e7  # events times columns squared; beyond it an exact fit of each finalist takes too long
+EXACT_EVENTS = 50_000
+EXACT_WORK = (
+    20_000_000  # events times columns squared; beyond it an exact fit of each finalist takes too long
+)
 NEAR = 0.02  # the quadratic is trusted while a subset loses at most this share more than all columns do
+
+
+def exact_events(width: int) -> int:
+    """Up to this many events, the finalists at α < 2 are fitted to all of them."""
+    return min(max(EXACT_WORK // width**2, SAMPLE_ROWS), EXACT_EVENTS)
 
 
 def exact_loss(rows: Matrix, targets: Vector, alpha: float, origin: Vector | float = 0.0) -> float:
@@ -47,8 +56,7 @@ class Losses:
         self._least = fit.loss
         self.exact = model.alpha == 2
         if model.alpha < 2:
-            affordable = min(survey.room, max(SAMPLE_ROWS, EXACT_WORK / columns.width**2))
-            self.exact = columns.count <= affordable
+            self.exact = columns.count <= min(survey.room, exact_events(columns.width))
             source = survey if self.exact else model.sample
             self._rows, self._targets = source.rows[: columns.count], source.targets[: columns.count]
             self._sampled_least = self._refit(list(range(columns.width)))
@@ -57,7 +65,9 @@ class Losses:
     def screen(self, chosen: list[int]) -> tuple[float, int]:
         """The loss by the quadratic model, and the rank of the chosen columns."""
         part = self._triangle[:, chosen]
-        solution, _, rank, _ = np.linalg.lstsq(part, self._image, rcond=self._rounding[chosen].max())
+        solution, _, rank, _ = lstsq(
+            part, self._image, self._rounding[chosen].max(), check_finite=False, lapack_driver="gelsy"
+        )
         return self._least + self._curvature * np.sum((self._image - part @ solution) ** 2), int(rank)
 
     def measure(self, chosen: list[int]) -> tuple[float, int]:

@@ -1,6 +1,6 @@
 """Model selection on a live stream, and on a table."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sized
 from math import nan
 from numbers import Integral
 from typing import Any
@@ -13,13 +13,13 @@ from online.predictors.core import Core, Desk
 from online.predictors.regressors import make_room
 from online.predictors.schema import INTERCEPT, Encoding, built_in, schema_of
 from online.predictors.tables import Indices, Table, as_numbers
+from online.selection.losses import exact_events
 from online.selection.results import Selection
 from online.selection.search import Space, rank
 from online.theory.arguments import exponent
 
 DEFAULT_LAGS = 8  # for a stream with no features
 MAX_LAGS = 256
-KEPT_EVENTS = 20_000
 EVENTS_PER_PARAMETER = 3  # with fewer, the largest candidate wins by fitting the noise
 LEAST_EVENTS = 40
 
@@ -65,7 +65,7 @@ class Selector:
     def observe(self, x: Any, y: Any) -> None:
         """Take in one event: a dict of features, or None, and the target."""
         with self._desk.lock:
-            cores = self._cores or self._start(bool(x))
+            cores = self._cores or self._start(len(x) if isinstance(x, Sized) else 0)
             for core in cores:
                 places = core.load(x, y, nan, nan, True)
                 event = self._desk.event
@@ -80,7 +80,7 @@ class Selector:
             return
         encoded = table.encode(self._encoding)
         with self._desk.lock:
-            cores = self._cores or self._start(bool(table.fields))
+            cores = self._cores or self._start(len(table.fields))
             schema = encoded.extend(cores[0].schema)
             places = encoded.places([schema])
             for core in cores:
@@ -88,12 +88,17 @@ class Selector:
                 _feed(core, places, encoded.values, y)
             self._cores = cores
 
-    def _start(self, has_features: bool) -> list[Core]:
-        lags = self.lags if self.lags is not None else 0 if has_features else DEFAULT_LAGS
+    def _start(self, features: int) -> list[Core]:
+        lags = self.lags if self.lags is not None else 0 if features else DEFAULT_LAGS
         schema = schema_of(self._encoding, (INTERCEPT, *(built_in(f"lag {lag + 1}") for lag in range(lags))))
         cores = []
         for alpha in self.alphas:
-            sizes = {"width": 1 + lags, "rows": 0, "lags": lags, "kept": KEPT_EVENTS if alpha < 2 else 0}
+            sizes = {
+                "width": 1 + lags,
+                "rows": 0,
+                "lags": lags,
+                "kept": exact_events(1 + lags + features) if alpha < 2 else 0,
+            }
             survey = Survey.allocate(**sizes)
             survey.lags, survey.room, survey.model.alpha = lags, sizes["kept"], alpha
             columns = survey.model.columns

@@ -95,11 +95,11 @@ def test_events_batches_and_a_pickle_give_the_same_selection():
 
 
 def test_a_long_stream_is_ranked_in_bounded_memory():
-    X, y = regression(60_000)
+    X, y = regression(80_000)
     selector = Selector(alphas=1.5, candidates=[["x1", "x3"], ["x0", "x1", "x3"], ["x1"], []])
-    selector.observe_many(X[:25_000], y[:25_000])
+    selector.observe_many(X[:55_000], y[:55_000])
     size = len(pickle.dumps(selector))
-    selector.observe_many(X[25_000:], y[25_000:])
+    selector.observe_many(X[55_000:], y[55_000:])
     assert len(pickle.dumps(selector)) == size
     (ranking,) = selector.rank().rankings
     assert not ranking.exact
