@@ -1,0 +1,3 @@
+from online.cli import main
+
+main()

@@ -1,0 +1,68 @@
+"""The command line."""
+
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import typer
+
+from online.cli.wording import printable
+
+# Command `name` is the function `name` of the module `name`. Only the one that is called is imported.
+COMMANDS = {
+    "demo": "See it work on real data. Needs no arguments and no network.",
+    "run": "Predict a stream, or watch your model's predictions, and account for the loss.",
+}
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.callback(help="Streaming prediction with a live account of how much of the loss was avoidable.")(
+        _options
+    )
+    for name, summary in COMMANDS.items():
+        if arguments[:1] == [name]:
+            app.command(name)(getattr(import_module(f"online.cli.{name}"), name))
+        else:
+            app.command(name, help=summary, short_help=summary)(lambda: None)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="online")
+    except (ValueError, TypeError, OSError) as error:
+        if os.environ.get("ONLINE_TRACEBACK"):
+            raise
+
+        cause = (
+            f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        )
+        sys.exit(f"Error: {printable(str(cause))}")
+    sys.exit(0)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import PackageNotFoundError, version
+
+        try:
+            print(f"online {version('online')}")
+        except PackageNotFoundError:
+            print("online, not installed")
+        raise typer.Exit
+
+
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, help="Show the version and exit."
+    ),
+) -> None:
+    pass

@@ -1,0 +1,76 @@
+"""What a run says while it goes, on standard error."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from online.cli.loop import Notice, Sink
+from online.cli.summary import place_of
+from online.cli.wording import printable
+from online.sources.base import Batch, Source
+from online.tracking.tracker import Scores
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+class _Saying(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+class Console(Sink):
+    """Shows the log and, on a terminal, progress. For a live source, also alerts and notes as they come."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._handler = source, _Saying()
+        self._progress: Any = None
+        self._rows = self._alerts = self._notes = 0
+
+    def start(self, saved: Any) -> None:
+        logging.getLogger("online").addHandler(self._handler)
+        logging.getLogger("online").setLevel(logging.INFO)
+        if sys.stderr.isatty():
+            from rich import console, progress
+
+            self._progress = progress.Progress(
+                progress.BarColumn(),
+                progress.TaskProgressColumn(),
+                progress.TextColumn("{task.description}"),
+                progress.TimeElapsedColumn(),
+                console=console.Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
+                refresh_per_second=5,
+            )
+            self._task = self._progress.add_task("waiting for rows", total=None)
+            self._progress.start()
+
+    def take(self, batch: Batch, scores: Scores, notices: Sequence[Notice]) -> None:
+        self._rows += len(batch)
+        self._alerts += sum(notice.alert.end is None for notice in notices)
+        if self._progress:
+            self._progress.update(
+                self._task,
+                description=f"{self._rows:,} rows, {self._alerts:,} alerts",
+                total=None if batch.progress is None else 1,
+                completed=batch.progress,
+            )
+        if not self._source.live:
+            return
+        notes = self._source.describe().get("notes", [])
+        for note in notes[self._notes :]:
+            say(f"Note: {note}")
+        self._notes = len(notes)
+        for notice in notices:
+            if not notice.history:
+                alert = notice.alert
+                verb = "FIRING" if alert.end is None else "ENDED"
+                say(f"{verb} {alert.kind} in {notice.key} at {place_of(notice)}. {alert.message}")
+
+    def close(self) -> None:
+        if self._progress:
+            self._progress.stop()
+        logging.getLogger("online").removeHandler(self._handler)

@@ -1,0 +1,165 @@
+"""The run itself: batches from a source, through a fleet, to sinks."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from online.sources.ahead import read_ahead
+from online.sources.base import Batch, Source, SourceError
+from online.sources.options import match
+from online.tracking.alerts import Alert
+from online.tracking.fleet import Fleet
+from online.tracking.tracker import Scores
+
+SAVE_EVERY_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Notice:
+    """An alert that fired or changed, and the event at which it did."""
+
+    key: str
+    alert: Alert
+    line: int | None
+    time: datetime | None
+    history: bool
+
+
+class Sink:
+    """Sees what a run does. Override what you need."""
+
+    def start(self, saved: Any) -> None:
+        """`saved` is what `checkpoint` returned when the state that this run resumes was saved, or None."""
+
+    def take(self, batch: Batch, scores: Scores, notices: Sequence[Notice]) -> None:
+        """A batch with at least one event has been learnt."""
+
+    def checkpoint(self) -> Any:
+        """The state is about to be saved. Make what you have taken durable, and return any JSON value."""
+
+    def close(self) -> None:
+        """The run has ended, perhaps with an error."""
+
+
+class Run:
+    def __init__(self, source: Source, fleet: Fleet, sinks: Sequence[Sink] = (), state: Path | None = None):
+        self.source, self.fleet, self.sinks, self._state = source, fleet, sinks, state
+        self.stop = threading.Event()
+        self.interrupted = False
+        self.rows = 0
+        note = fleet.note if isinstance(fleet.note, dict) else {}
+        self._position, self._saved_sinks = note.get("position"), note.get("sinks", {})
+        self.resumed = self._position is not None
+        self._unsaved, self._next_save = False, time.monotonic() + SAVE_EVERY_SECONDS
+        self._changes: list[tuple[str, Alert]] = []
+        fleet.on_alert = lambda key, alert: self._changes.append((key, alert))
+        crossed = [name for names in fleet.settings.interactions for name in names]
+        self._names_in_settings = {str(name) for name in (*fleet.settings.categorical, *crossed)}
+
+    def to_the_end(self) -> None:
+        """Learn until the source ends, `stop` is set, or a signal asks to stop."""
+        with ExitStack() as stack:
+            stack.enter_context(self._stopping_on_signals())
+            for sink in self.sinks:
+                sink.start(self._saved_sinks.get(type(sink).__name__))
+                stack.callback(sink.close)
+            batches = read_ahead(self.source.batches(self._position, self.stop), grace=2)
+            stack.enter_context(closing(batches))
+            stack.callback(self.stop.set)
+            try:
+                for batch in batches:
+                    if self.stop.is_set():
+                        break
+                    if batch is not None:
+                        self._take(batch)
+                    if time.monotonic() >= self._next_save:
+                        self._save()
+            except SourceError:
+                self._save()  # what came before the fault is sound
+                raise
+            self._save()
+
+    def _take(self, batch: Batch) -> None:
+        if batch.provisional:
+            self._save()
+        for key, labels in (batch.labels or {}).items():
+            self.fleet.set_labels(key, labels)
+        if len(batch):
+            keys = batch.keys
+            if keys is None:
+                keys = pl.repeat(self.source.name, len(batch), dtype=pl.Enum([self.source.name]), eager=True)
+            features = None if batch.features is None else self._spelt_as_in_settings(batch.features)
+            scores = self.fleet.score_many(
+                keys, features, batch.target, batch.prediction, batch.time, batch.model_version
+            )
+            self.rows += len(batch)
+            notices = self._notices(batch)
+            for sink in self.sinks:
+                sink.take(batch, scores, notices)
+        if not batch.provisional:
+            self._position, self._unsaved = batch.position, True
+
+    def _spelt_as_in_settings(self, features: pl.DataFrame) -> pl.DataFrame:
+        columns = {match(name, features.columns): name for name in self._names_in_settings}
+        return features.rename({column: name for column, name in columns.items() if column})
+
+    def _notices(self, batch: Batch) -> list[Notice]:
+        changes, self._changes = self._changes, []
+        if not changes:
+            return []
+        rows = {self.source.name: np.arange(len(batch))}
+        if batch.keys is not None:
+            numbered = batch.keys.cast(pl.String).to_frame("key").with_row_index()
+            numbered = numbered.filter(pl.col("key").is_in({key for key, _ in changes}))
+            rows = {key: np.array(index) for key, index in numbered.group_by("key").agg("index").iter_rows()}
+        notices = []
+        for key, alert in changes:
+            stream = self.fleet.roster.trackers[self.fleet.roster.slots[key]].stream
+            events_back = stream.events + stream.skipped - (alert.start if alert.end is None else alert.end)
+            notice = Notice(key, alert, None, None, batch.history)
+            row = int(rows[key][-events_back]) if 0 < events_back <= len(rows[key]) else -1
+            if row >= 0 and batch.lines is not None:
+                notice = replace(notice, line=int(batch.lines[row]))
+            if row >= 0 and batch.time is not None:
+                notice = replace(notice, time=batch.time[row].astype("datetime64[us]").item())
+            notices.append((row % len(batch), notice))
+        return [notice for _, notice in sorted(notices, key=lambda pair: pair[0])]
+
+    def _save(self) -> None:
+        began = time.monotonic()
+        if self._state and self._unsaved:
+            sinks = self._saved_sinks | {type(sink).__name__: sink.checkpoint() for sink in self.sinks}
+            self.fleet.save(self._state, note={"position": self._position, "sinks": sinks})
+            self.source.saved(self._position)
+        self._unsaved = False
+        # A large fleet is saved less often, so that saving takes at most a tenth of the time.
+        self._next_save = time.monotonic() + max(SAVE_EVERY_SECONDS, 9 * (time.monotonic() - began))
+
+    @contextmanager
+    def _stopping_on_signals(self) -> Iterator[None]:
+        """Ctrl-C and SIGTERM end the run between batches. A second one acts as it usually does."""
+
+        def restore() -> None:
+            for number, handler in usual.items():
+                signal.signal(number, handler)
+
+        def interrupt(*_: object) -> None:
+            self.interrupted = True
+            self.stop.set()
+            restore()
+
+        is_main = threading.current_thread() is threading.main_thread()
+        usual = {n: signal.signal(n, interrupt) for n in (signal.SIGINT, signal.SIGTERM)} if is_main else {}
+        try:
+            yield
+        finally:
+            restore()

@@ -1,0 +1,120 @@
+"""--output: each row's prediction and loss."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from online.cli.loop import Notice, Sink
+from online.sources.base import Batch
+from online.tracking.alerts import KINDS
+from online.tracking.tracker import Scores
+
+_FIRING = pl.Series(
+    [" ".join(k for bit, k in enumerate(KINDS) if bits >> bit & 1) or None for bits in range(2 ** len(KINDS))]
+)
+_FORMULA = r"^\s*[=+\-@＝＋－＠]"
+
+
+def open_output(path: Path) -> Sink:
+    suffix = path.suffix.lower()
+    if suffix in (".gz", ".zip", ".xlsx"):
+        raise ValueError(f"--output writes .csv, .tsv, .jsonl or .parquet, not {suffix}.")
+    if not path.resolve().parent.is_dir():
+        raise ValueError(f"There is no folder {str(path.parent)!r} for --output.")
+    return ParquetOutput(path) if suffix == ".parquet" else TextOutput(path)
+
+
+def rows_of(batch: Batch, scores: Scores) -> pl.DataFrame:
+    about = {"line": batch.lines, "key": batch.keys, "time": batch.time}
+    figures = {"target": batch.target} | {
+        name: getattr(scores, name) for name in ("prediction", "loss", "lower", "upper")
+    }
+    rows = pl.DataFrame({name: values for name, values in about.items() if values is not None} | figures)
+    return rows.with_columns(
+        *(pl.when(pl.col(name).is_finite()).then(name) for name in figures),
+        firing=_FIRING.gather(pl.Series(scores.firing).cast(pl.UInt32, strict=False)),
+    )
+
+
+class TextOutput(Sink):
+    """A resumed run adds to the file that the saved run wrote, from the point at which that one was saved."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file: BinaryIO | None = None
+        self._is_stdout = str(path) == "-"
+        self._size = 0
+
+    def start(self, saved: Any) -> None:
+        if saved and saved["path"] == str(self._path.resolve()) and self._path.is_file():
+            self._size = min(saved["size"], self._path.stat().st_size)
+
+    def _open(self) -> BinaryIO:
+        if self._is_stdout:
+            return sys.stdout.buffer
+        if not self._size:
+            return self._path.open("wb")
+        os.truncate(self._path, self._size)
+        return self._path.open("ab")
+
+    def take(self, batch: Batch, scores: Scores, notices: Sequence[Notice]) -> None:
+        is_new = self._file is None and not self._size
+        self._file = self._file or self._open()  # not before, so that a refused run leaves the file alone
+        rows, suffix = rows_of(batch, scores), self._path.suffix.lower()
+        if suffix in (".jsonl", ".ndjson", ".json"):
+            text = rows.write_ndjson()
+        else:
+            if batch.keys is not None:
+                key = pl.col("key").cast(pl.String)
+                is_formula = key.str.contains(_FORMULA) & ~key.str.contains(r"^-?[\d.]+$")
+                rows = rows.with_columns(key=pl.when(is_formula).then("'" + key).otherwise(key))
+            text = rows.write_csv(
+                include_header=is_new,
+                separator="\t" if suffix == ".tsv" else ",",
+                datetime_format="%Y-%m-%d %H:%M:%S%.f",
+                # Where a spreadsheet splits at semicolons, a bare one could start a cell.
+                quote_style="necessary" if batch.keys is None else "non_numeric",
+            )
+        self._size += self._file.write(text.encode())
+        self._file.flush()
+
+    def checkpoint(self) -> Any:
+        if self._is_stdout or not self._path.is_file():
+            return None
+        if self._file:
+            os.fsync(self._file.fileno())
+        return {"path": str(self._path.resolve()), "size": self._size}
+
+    def close(self) -> None:
+        if self._file and not self._is_stdout:
+            self._file.close()
+
+
+class ParquetOutput(Sink):
+    """Batches wait on disk, and become one file at the end."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._parts: list[Path] = []
+
+    def start(self, saved: Any) -> None:
+        if saved == str(self._path.resolve()) and self._path.exists():
+            raise ValueError(f"{self._path} holds an earlier run's rows, and Parquet cannot be added to.")
+        self._folder = TemporaryDirectory(dir=self._path.parent, prefix=f".{self._path.name}.")
+
+    def take(self, batch: Batch, scores: Scores, notices: Sequence[Notice]) -> None:
+        self._parts.append(Path(self._folder.name, f"{len(self._parts)}.parquet"))
+        rows_of(batch, scores).write_parquet(self._parts[-1], compression="lz4")
+
+    def checkpoint(self) -> Any:
+        return str(self._path.resolve())
+
+    def close(self) -> None:
+        with self._folder:
+            if self._parts:
+                pl.scan_parquet(self._parts, glob=False, hive_partitioning=False).sink_parquet(self._path)

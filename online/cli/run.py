@@ -1,0 +1,81 @@
+"""`online run`."""
+
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from online.cli.flags import (
+    ColumnFlags,
+    ResultFlags,
+    SettingFlags,
+    SpellingFlags,
+    option,
+    settings_in,
+    with_groups,
+)
+
+if TYPE_CHECKING:
+    from online.sources.base import Source
+    from online.tracking.settings import FleetSettings
+
+
+@with_groups
+def run(
+    *,
+    file: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="FILE", help="CSV, TSV, JSON Lines or Parquet, gzipped or not; - for standard input."
+        ),
+    ] = None,
+    columns: ColumnFlags,
+    results: ResultFlags,
+    state: Annotated[
+        Path | None,
+        option("FILE", "Resume from this file, and save to it. Rows learnt before are passed over."),
+    ] = None,
+    all_new: Annotated[
+        bool, typer.Option("--all-new", help="With --state: every row is new, whatever was read before.")
+    ] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Wait for more rows, through rotation.")
+    ] = False,
+    spelling: SpellingFlags,
+    settings: SettingFlags,
+) -> None:
+    """Predict a stream, or watch your model's predictions, and account for the loss.
+
+    \b
+      online run sales.csv --target amount
+      online run scored.parquet --target y --prediction y_hat --fail-on-alert
+      online run metrics.jsonl --target value --key host --follow --metrics-port 9108
+    """
+    if file is None:
+        raise ValueError("Name a file to read, or - for standard input. `online run --help` has examples.")
+    _refuse_overwriting({"the input": Path(file), "--state": state, "--output": results.output})
+
+    def open_source(chosen: "FleetSettings") -> "Source":
+        from online.sources.files import FileSource
+
+        if "://" in file:
+            raise ValueError(
+                f"{file.split('://')[0]}:// cannot be read. Pipe it in: curl URL | online run - ..."
+            )
+        roles, resumable = columns.roles(chosen), state is not None
+        return FileSource(
+            file, roles, spelling.spelling(), follow=follow, resumable=resumable, all_new=all_new
+        )
+
+    given = settings_in(settings)
+    from online.cli.session import run_source
+
+    raise typer.Exit(run_source(open_source, given, results, state))
+
+
+def _refuse_overwriting(paths: dict[str, Path | None]) -> None:
+    files = [(role, path) for role, path in paths.items() if path and str(path) != "-"]
+    for (role, path), (other_role, other) in combinations(files, 2):
+        if path.resolve() == other.resolve() or (path.is_file() and other.is_file() and path.samefile(other)):
+            raise ValueError(f"{path} cannot be both {role} and {other_role}.")

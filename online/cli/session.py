@@ -1,0 +1,80 @@
+"""A whole run, from a source and the user's wishes to the exit status."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from online.cli.console import Console, say
+from online.cli.flags import ResultFlags
+from online.cli.loop import Run, Sink
+from online.cli.output import open_output
+from online.cli.state import open_fleet
+from online.cli.summary import Episodes, as_json, in_words, input_lines
+from online.cli.wording import counted
+from online.sources.base import Source
+from online.tracking.fleet import Fleet
+from online.tracking.overview import overview
+from online.tracking.settings import FleetSettings
+
+ALERTED = 3
+INTERRUPTED = 130
+
+
+def run_source(
+    open_source: Callable[[FleetSettings], Source],
+    settings: dict[str, Any],
+    results: ResultFlags,
+    state: Path | None = None,
+) -> int:
+    """Run, print the results, and return the exit status."""
+    with ExitStack() as stack:
+        fleet = stack.enter_context(open_fleet(state, settings))
+        source, episodes = open_source(fleet.settings), Episodes()
+        sinks: list[Sink] = [episodes, Console(source)]
+        if results.output:
+            sinks.append(open_output(results.output))
+        if results.metrics_port is not None:
+            stack.enter_context(_serving_metrics(fleet, results.metrics_host, results.metrics_port))
+        run = Run(source, fleet, sinks, state)
+        run.to_the_end()
+
+    facts = source.describe()
+    notes = facts["notes"] = list(facts.get("notes", ()))
+    if run.resumed:
+        notes.append(f"Resumed from {state}, and took in {counted(run.rows, 'new row')}.")
+    cut_short = run.interrupted and not source.live
+    if cut_short:
+        notes.append(f"Stopped before the end, after {counted(run.rows, 'row')}.")
+    screen = sys.stderr if str(results.output) == "-" else sys.stdout
+    if results.json:
+        for line in input_lines(facts):
+            say(line)
+        screen.writelines(as_json(fleet, episodes))
+    else:
+        screen.write(in_words(fleet, episodes, facts))
+    screen.flush()
+    if results.fail_on_alert and (episodes.any_current or overview(fleet).statuses().get("alerting")):
+        return ALERTED
+    return INTERRUPTED if cut_short else 0
+
+
+@contextmanager
+def _serving_metrics(fleet: Fleet, host: str, port: int) -> Iterator[None]:
+    from prometheus_client import CollectorRegistry, start_http_server
+
+    from online.export import register
+
+    registry = CollectorRegistry()
+    register(fleet, registry)
+    try:
+        server, _ = start_http_server(port, host, registry)
+    except OSError as error:
+        raise ValueError(f"Metrics cannot be served on {host}:{port}: {error.strerror}.") from None
+    say(f"Metrics are at http://{host}:{server.server_port}/metrics while the run lasts.")
+    try:
+        yield
+    finally:
+        server.shutdown()
+        server.server_close()

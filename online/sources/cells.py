@@ -1,0 +1,86 @@
+"""Numbers and text as people write them."""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+# In a column of numbers. In a column of text, "NA" may well be North America.
+_MISSING = (
+    r"(?i)^(|n/?a|n\.a\.|<na>|nan|nat|null|none|nil|missing|\\N|[-–—.?]|--+"
+    r"|#(n/a|div/0!|value!|ref!|name\?|num!|null!))$"
+)
+_WORDS = {"true": 1.0, "false": 0.0, "inf": float("inf"), "-inf": float("-inf")}
+_WORDS |= {"infinity": float("inf"), "-infinity": float("-inf")}
+_WHOLE = {
+    ".": r"(\d+|[1-9]\d{0,2}(,\d\d)*([, '’]\d{3})+)",
+    ",": r"(\d+|[1-9]\d{0,2}([. '’]\d{3})+)",
+}
+_NUMBER = {
+    mark: rf"^[-+]?({whole}({re.escape(mark)}\d*)?|{re.escape(mark)}\d+)([eE][-+]?\d+)?$"
+    for mark, whole in _WHOLE.items()
+}
+_WITH_UNIT = (
+    r"^(?<sign>[-+]?)(?<before>\p{Sc}?) ?(?<digits>[-+]?[\d.,][\d.,'’ ]*?(?:[eE][-+]?\d+)?)"
+    r" ?(?<after>[\p{Sc}\p{L}%°][\p{L}/]{0,7})?$"
+)
+
+
+def read_text(cells: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
+    """Text without the differences that nobody sees. An empty cell is null."""
+    cells = cells.cast(pl.String)
+    levels = cells.unique().drop_nulls()
+    tidy = levels.str.normalize("NFC").str.replace_all("\u00a0", " ").str.strip_chars()
+    tidy = tidy.set(tidy.is_in(["", *missing]), None)
+    return cells if tidy.equals(levels) else cells.replace(levels, tidy)
+
+
+def is_missing(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
+    stripped = cells.str.strip_chars()
+    return (stripped.str.contains(_MISSING) | stripped.is_in(list(missing))).fill_null(True)
+
+
+def split_unit(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The signed digits and the unit of cells such as "-$1,200" and "12,5 %". Null for other cells."""
+    tidy = cells.str.normalize("NFKC").str.strip_chars().str.replace("−", "-", literal=True)
+    tidy = tidy.str.replace(r"^\((.*)\)$", "-${1}")  # an accountant's negative
+    parts = tidy.str.extract_groups(_WITH_UNIT).struct.unnest()
+    return parts["sign"] + parts["digits"], parts["before"] + parts["after"].fill_null("")
+
+
+def usual_unit(cells: pl.Series) -> str:
+    units = split_unit(cells)[1].drop_nulls()
+    return units.mode().sort()[0] if len(units) else ""
+
+
+def decimal_evidence(cells: pl.Series) -> tuple[str | None, str | None]:
+    """The decimal mark that the cells prove, and a cell that has two readings, such as "1,234"."""
+    digits = split_unit(cells.filter(cells.str.contains("[.,]")).head(1000))[0].drop_nulls()
+    point, comma = (digits.str.contains(_NUMBER[mark]) for mark in ".,")
+    for_point = (point & ~comma).sum()
+    for_comma = (comma & ~point & digits.str.contains(",")).sum()
+    proven = "," if for_comma > for_point else "." if for_point else None
+    either = digits.filter(point & comma)
+    return proven, either[0] if len(either) else None
+
+
+def read_plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
+    if decimal == ",":
+        cells = cells.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
+    return cells.cast(pl.Float64, strict=False)
+
+
+def read_numbers(cells: pl.Series, decimal: str, unit: str) -> pl.Series:
+    """Numbers in any spelling with this decimal mark, bare or in this unit. Null for other cells."""
+    numbers = read_plain_numbers(cells, decimal)
+    if numbers.null_count() == cells.null_count():
+        return numbers
+    rows = (numbers.is_null() & cells.is_not_null()).arg_true()
+    odd = cells.gather(rows)
+    spellings = odd.unique()
+    digits, units = split_unit(spellings)
+    valid = (digits.str.contains(_NUMBER[decimal]) & units.is_in(["", unit])).fill_null(False)
+    values = read_plain_numbers(digits.str.replace_all(rf"[^-+\deE{decimal}]", ""), decimal)
+    words = spellings.str.strip_chars().str.to_lowercase()
+    values = values.zip_with(valid, words.replace_strict(_WORDS, default=None, return_dtype=pl.Float64))
+    return numbers.scatter(rows, odd.replace_strict(spellings, values, return_dtype=pl.Float64))

@@ -1,0 +1,168 @@
+"""Dates and times in their usual spellings. Times with an offset become UTC; others stay as written."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+import polars as pl
+
+from online.sources.base import SourceError
+
+_TIME = pl.Datetime("us")
+_CLOCK = r"(?i)^(\d{1,2})[:.](\d\d)(?:[:.](\d\d(?:\.\d+)?))? ?([ap]m)?$"
+_CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H.%M.%S", "%H:%M:%S,%3f")
+_ZONES = ("", "%#z", " %#z", " UTC", " GMT")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = (
+    rf"(?i)^([a-z]{{3}},? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{{4}})"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}|(19|20)\d\d-\d\d$)($|[ T,])"
+)
+_EITHER_ORDER = r"^(\d\d?)[-/](\d\d?)[-/]\d\d"
+_NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y")
+_YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y-%m")
+_ORDERED = {"day-first": ("%d/%m/", "%d-%m-"), "month-first": ("%m/%d/", "%m-%d-")}
+_SPREADSHEET_DAYS_TO_1970 = 25569
+
+
+def looks_like_dates(cells: pl.Series) -> bool:
+    return 2 * cells.str.contains(_DATE).sum() > cells.count()
+
+
+def looks_like_clocks(cells: pl.Series) -> bool:
+    return 2 * (cells.str.contains(_CLOCK) & cells.str.contains(r":|\..*\.")).sum() > cells.count()
+
+
+def unix_unit(numbers: pl.Series) -> float | None:
+    """Microseconds per unit, if these are seconds (or ms, µs, ns) from 1970 to a time from 1973 to 2100."""
+    middle = numbers.median()
+    units = (1e6, 1e3, 1.0, 1e-3) if isinstance(middle, float) else ()
+    return next((unit for unit in units if 1e14 <= middle * unit < 4.1e15), None)  # type: ignore[operator]
+
+
+def read_times(columns: Sequence[pl.Series], date_format: str | None) -> tuple[pl.Series, str | None]:
+    """Join a date with a time of day, or year, month, day, hour, minute and second. Null where unreadable.
+
+    Also returns the `date_format` for later rows, since these may have settled the order of day and month.
+    """
+    years = (
+        columns[0].cast(pl.Float64, strict=False) if len(columns) >= 3 else pl.Series([], dtype=pl.Float64)
+    )
+    if years.is_between(1000, 9999).any():
+        year, month, day = (
+            _numbers(part).cast(pl.Int32, strict=False).cast(pl.String) for part in columns[:3]
+        )
+        times, rest = _parse(year + "-" + month + "-" + day, "%Y-%m-%d"), columns[3:]
+    else:
+        (times, date_format), rest = _read_dates(columns[0], date_format), columns[1:]
+    if len(rest) > 3:
+        raise SourceError(
+            f"--time has no use for the column {rest[3].name!r}, which comes after the seconds."
+        )
+    for part, unit, most in zip(rest, (3600, 60, 1), (24, 60, 60), strict=False):
+        times = times + (_seconds(part, unit, most) * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
+    return times, date_format
+
+
+def _numbers(cells: pl.Series) -> pl.Series:
+    return (cells.str.strip_chars() if cells.dtype == pl.String else cells).cast(pl.Float64, strict=False)
+
+
+def _seconds(cells: pl.Series, unit: int, most: int) -> pl.Series:
+    if cells.dtype == pl.Time:
+        return cells.cast(pl.Int64) / 1e9
+    if cells.dtype == pl.String and looks_like_clocks(cells := cells.str.strip_chars()):
+        hour, minute, second, half = cells.str.extract_groups(_CLOCK).struct.unnest()
+        hour, afternoon = _numbers(hour), half.str.to_lowercase() == "pm"
+        hour = (hour % 12 + 12 * afternoon.cast(pl.Float64)).fill_null(hour)
+        return hour * 3600 + _numbers(minute) * 60 + _numbers(second).fill_null(0)
+    numbers = _numbers(cells)
+    return numbers.set(~numbers.is_between(0, most).fill_null(True), None) * unit
+
+
+def _read_dates(cells: pl.Series, date_format: str | None) -> tuple[pl.Series, str | None]:
+    if isinstance(cells.dtype, pl.Datetime | pl.Date):
+        return cells.cast(pl.Datetime("us", "UTC")).dt.replace_time_zone(None), date_format
+    if date_format and "%" in date_format:
+        return _parse(cells.cast(pl.String).str.strip_chars(), date_format), date_format
+    if 2 * _numbers(cells.head(100)).count() > cells.head(100).count():
+        return _from_numbers(_numbers(cells), date_format), date_format
+
+    cells = cells.cast(pl.String).str.strip_chars()
+    times = pl.repeat(None, len(cells), dtype=_TIME, eager=True)
+    unread = cells.is_not_null()
+    # Spellings can be mixed: some programs leave out the clock at midnight.
+    for _ in range(12):
+        if not unread.any():
+            break
+        example = cells[unread.arg_max() or 0]
+        if date_format not in _ORDERED and re.match(_EITHER_ORDER, example):
+            date_format = _order(cells)
+        if spelling := _spelling(example, date_format):
+            times = times.fill_null(_parse(cells, spelling))
+            unread &= times.is_null()
+        else:
+            unread &= (cells != example) & cells.str.contains(r"\d")
+    return times, date_format
+
+
+def _from_numbers(numbers: pl.Series, date_format: str | None) -> pl.Series:
+    if date_format == "spreadsheet":
+        micros = ((numbers - _SPREADSHEET_DAYS_TO_1970) * 86_400e3).round() * 1e3
+    elif unit := unix_unit(numbers) or (date_format == "unix" and 1e6):
+        micros = (numbers * unit).round()
+    elif numbers.is_between(1900_01_01, 2100_12_31).all():
+        return _parse(numbers.cast(pl.Int64).cast(pl.String), "%Y%m%d")
+    else:
+        raise SourceError(
+            f"The column {numbers.name!r} holds numbers such as {numbers.drop_nulls()[0]:g}, which could be "
+            "days or seconds. Pass --date-format spreadsheet or --date-format unix."
+        )
+    in_calendar = micros.is_between(-6e16, 2.5e17).fill_null(False)
+    return micros.set(~in_calendar, None).cast(pl.Int64).cast(_TIME)
+
+
+def _order(cells: pl.Series) -> str:
+    first, second = cells.str.extract_groups(_EITHER_ORDER).struct.unnest().cast(pl.Int8)
+    day_first, month_first = (first > 12).any(), (second > 12).any()
+    if day_first != month_first:
+        return "day-first" if day_first else "month-first"
+    raise SourceError(
+        f"Dates such as {cells.filter(first.is_not_null())[0]!r} in the column {cells.name!r} could have the "
+        "day or the month first. Pass --date-format day-first or --date-format month-first."
+    )
+
+
+@lru_cache
+def _candidates(order: str | None) -> list[str]:
+    numeric = [start + year for start in (*_ORDERED.get(order or "", ()), "%d.%m.") for year in ("%Y", "%y")]
+    dates = [*_YEAR_FIRST, *numeric, *_NAMED_MONTHS, "%a, %d %b %Y"]
+    clocks = [gap + clock + zone for zone in _ZONES for gap in (" ", "T", ", ") for clock in _CLOCKS]
+    return [date + clock for clock in ("", *clocks) for date in dates]
+
+
+_recent: list[str] = []  # spellings that worked, so that the long search runs once for each
+
+
+def _spelling(example: str, order: str | None) -> str | None:
+    if not re.search(_DATE, example) and not re.match(r"\d{8}[ T]", example):
+        return None
+    candidates, cell = _candidates(order), pl.Series([example])
+    for spelling in (*(recent for recent in _recent if recent in candidates), *candidates):
+        if _may_fit(spelling, example) and (time := _parse(cell, spelling)[0]) and time.year > 1000:
+            if spelling not in _recent:
+                _recent.append(spelling)
+            return spelling
+    return None
+
+
+def _may_fit(spelling: str, example: str) -> bool:
+    """Whether the example has the spelling's punctuation. This is far cheaper than trying to parse it."""
+    return all(example.count(mark) >= spelling.count(mark) for mark in "-/:, T")
+
+
+def _parse(cells: pl.Series, spelling: str) -> pl.Series:
+    try:
+        times = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+    except pl.exceptions.ComputeError as error:
+        raise SourceError(f"--date-format {spelling!r}: {str(error).splitlines()[0]}") from None
+    return times.dt.replace_time_zone(None)
