@@ -13,6 +13,7 @@ from online.cli.wording import printable
 COMMANDS = {
     "demo": "See it work on real data. Needs no arguments and no network.",
     "run": "Predict a stream, or watch your model's predictions, and account for the loss.",
+    "select": "Choose features, lags and alpha by loss complexity.",
 }
 
 
