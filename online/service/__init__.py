@@ -1,0 +1,1 @@
+"""`online serve`: a fleet behind HTTP."""

@@ -1,0 +1,134 @@
+"""The routes that only read. They are plain functions, so FastAPI runs them in threads beside the event loop."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CollectorRegistry
+from prometheus_client.exposition import choose_encoder
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from online import export
+from online.service.bodies import Problem, describe
+from online.service.openapi import describe_commands
+from online.storage.store import Store
+from online.tracking.alerts import Alert
+from online.tracking.fleet import Fleet
+from online.tracking.overview import Page, overview
+from online.tracking.report import Report, Status
+from online.tracking.roster import MAX_KEY
+
+MAX_PAGE = 1000
+
+
+class _AnyText(PathConvertor):
+    regex = r"[\s\S]+"  # a key may hold slashes and newlines
+
+
+register_url_convertor("text", _AnyText())
+
+
+async def _fleet(request: Request) -> Fleet:
+    return request.app.state.store.state.fleet
+
+
+ServedFleet = Annotated[Fleet, Depends(_fleet)]
+_MISSING: dict[int | str, Any] = {404: {"model": Problem, "description": "There is no such stream."}}
+router = APIRouter(responses={422: {"model": Problem, "description": "The request is wrong."}})
+
+
+@contextmanager
+def existing(key: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyError:
+        raise HTTPException(404, f"there is no stream {key!r:.60}") from None
+
+
+@router.get("/v1/streams", tags=["streams"], summary="List the streams, worst first")
+def streams(
+    fleet: ServedFleet,
+    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50,
+    search: Annotated[str, Query(max_length=MAX_KEY)] = "",
+    status: Status | None = None,
+) -> Page:
+    return overview(fleet).page(offset, limit, search, status)
+
+
+@router.get("/v1/streams/{key:text}", tags=["streams"], summary="A stream's report", responses=_MISSING)
+def report(fleet: ServedFleet, key: str) -> Report:
+    with existing(key):
+        return fleet.report(key)
+
+
+@router.get("/v1/alerts/{key:text}", tags=["streams"], summary="A stream's latest alerts", responses=_MISSING)
+def alerts(fleet: ServedFleet, key: str) -> list[Alert]:
+    with existing(key):
+        return fleet.alerts(key)
+
+
+@router.get(
+    "/v1/snapshots/{key:text}",
+    tags=["streams"],
+    summary="A stream's state, which Fleet.load reads",
+    response_class=Response,
+    responses={200: {"content": {"application/zip": {}}}} | _MISSING,
+)
+def snapshot(fleet: ServedFleet, key: str) -> Response:
+    with existing(key):
+        return Response(fleet.extract(key).to_bytes(), media_type="application/zip")
+
+
+@router.get(
+    "/metrics",
+    tags=["operations"],
+    summary="Prometheus metrics",
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {}}}},
+)
+def metrics(request: Request) -> Response:
+    encode, media_type = choose_encoder(request.headers.get("accept", ""))
+    return Response(encode(request.app.state.registry), media_type=media_type)
+
+
+@router.get("/healthz", tags=["operations"], summary="The process answers")
+async def healthz() -> dict[str, str]:
+    return {"status": "ok"}
+
+
+@router.get(
+    "/readyz",
+    tags=["operations"],
+    summary="Events are being accepted",
+    responses={503: {"model": Problem, "description": "The state cannot be saved."}},
+)
+async def readyz(request: Request) -> dict[str, str]:
+    if fault := request.app.state.store.fault:
+        raise HTTPException(503, f"the state cannot be saved ({fault})")
+    return {"status": "ready"}
+
+
+async def _explain(request: Request, error: Any) -> JSONResponse:
+    return JSONResponse({"detail": "; ".join(describe(f["loc"][1:], f["msg"]) for f in error.errors())}, 422)
+
+
+def create_app(store: Store, registry: CollectorRegistry) -> FastAPI:
+    app = FastAPIOffline(
+        title="online",
+        version="1",
+        summary="Streaming prediction with a live account of how much of the loss was avoidable.",
+        redoc_url=None,
+        redirect_slashes=False,
+        swagger_ui_parameters={"validatorUrl": None},
+        exception_handlers={RequestValidationError: _explain},
+    )
+    app.state.store, app.state.registry = store, registry
+    export.register(store.state.fleet, registry)
+    app.include_router(router)
+    describe_commands(app)
+    return app

@@ -1,0 +1,113 @@
+"""The log's entries as changes to the state. A request and its replay after a crash run the same code."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from online.service import feeds, uniform
+from online.service.bodies import MAX_LINES, Applied, Labelled, Observed, Prediction, Refusal, read
+from online.storage.ids import digest_of
+from online.storage.state import State
+from online.storage.store import Command
+from online.tracking.roster import CapacityError, text_of
+
+MAX_REFUSALS_LISTED = 1000
+
+
+def parse(kind: str, key: str, body: bytes) -> Command:
+    """Raises for a body that is wrong whatever the state."""
+    if kind in _ONE_EVENT:
+        return partial(_ONE_EVENT[kind], text_of("a key", key), read(kind, body))
+    if kind in ("events", "events-skipping"):
+        body = body.removeprefix(b"\xef\xbb\xbf")
+        lines = body.count(b"\n") + (not body.endswith(b"\n"))
+        if lines > MAX_LINES:
+            raise Refusal(413, f"a batch may have {MAX_LINES:,} lines, not {lines:,}", applied=0)
+        return partial(_events, body, uniform.read(body, lines), kind == "events-skipping")
+    if kind == "labels":
+        return partial(_set_labels, text_of("a key", key), read(kind, body))
+    if kind == "source":
+        return partial(feeds.apply, key, body)
+    return {"remove": partial(_remove, key), "expire": _expire}[kind]
+
+
+def status_of(error: Exception) -> int:
+    return 409 if isinstance(error, CapacityError) else 422
+
+
+def _observe(key: str, event: dict[str, Any], state: State) -> Observed:
+    id = event.get("id")
+    if id is not None and (digest := digest_of(key, id)) in state.ids.known:
+        state.counts["duplicate_events"] += 1
+        return {"prediction": None, "duplicate": True}
+    if key in state.saved:
+        state.touch((key,))
+    get = event.get
+    served = state.fleet.observe(
+        key, get("x"), event["y"], get("prediction"), get("time"), get("model_version")
+    )
+    if id is not None:
+        state.ids.extend([digest])
+    return {"prediction": served, "duplicate": False}
+
+
+def _predict(key: str, event: dict[str, Any], state: State) -> Prediction:
+    if event.get("id") is not None:
+        state.touch((key,))
+    prediction, interval = state.fleet.serve(key, **event)
+    return {"prediction": prediction, "interval": interval}
+
+
+def _label(key: str, event: dict[str, Any], state: State) -> Labelled:
+    state.touch((key,))
+    return {"outcome": state.fleet.label(key, event["id"], event["y"])}
+
+
+_ONE_EVENT: dict[str, Callable[..., Any]] = {"observe": _observe, "predict": _predict, "label": _label}
+
+
+def changes_nothing(command: Any) -> bool:
+    """A prediction without an id needs no place in the log."""
+    return command.func is _predict and command.args[1].get("id") is None
+
+
+def _events(body: bytes, table: uniform.Uniform | None, skipping: bool, state: State) -> Applied:
+    if table and (result := table.apply(state)):
+        return result
+    result = {"applied": 0, "duplicates": 0}
+    for number, line in enumerate(body.split(b"\n"), 1):
+        if not line or line.isspace():
+            continue
+        try:
+            event = read("line", line)
+            op, key = event.pop("op", "observe"), str(event.pop("key"))
+            if op == "predict" and event.get("id") is None:
+                raise ValueError("a prediction in a batch needs an id")
+            answer = _ONE_EVENT[op](key, event, state)
+        except (ValueError, TypeError) as error:
+            if not skipping:
+                detail = f"line {number}: {error}. The lines before it were taken in, and none from it on."
+                raise Refusal(status_of(error), detail, line=number, **result) from None
+            state.counts["refused_lines"] += 1
+            if len(refused := result.setdefault("refused", [])) < MAX_REFUSALS_LISTED:
+                refused.append({"line": number, "detail": str(error)})
+        else:
+            result["duplicates" if answer.get("duplicate") else "applied"] += 1
+    return result
+
+
+def _set_labels(key: str, labels: dict[str, str], state: State) -> dict[str, str]:
+    state.fleet.set_labels(key, labels)
+    return labels
+
+
+def _remove(key: str, state: State) -> dict[str, str]:
+    if key not in state.fleet:
+        raise Refusal(404, f"there is no stream {key!r:.60}")
+    state.touch((key,))
+    state.fleet.remove(key)
+    return {"removed": key}
+
+
+def _expire(state: State) -> None:
+    state.fleet.expire()

@@ -1,0 +1,126 @@
+"""The outermost ASGI application. It guards and times every request, and itself answers those that bring events.
+
+FastAPI's routing and dependencies cost several times as much as learning an event, so events do not pass them.
+"""
+
+import asyncio
+from time import perf_counter
+from typing import Any
+from urllib.parse import parse_qs
+
+import msgspec
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from online.service import commands
+from online.service.bodies import MAX_EVENT_BYTES, Refusal
+from online.service.guard import Guard, Headers
+from online.service.metrics import RequestMetrics
+from online.service.settings import ServerSettings
+from online.storage.store import Store, WriteError
+
+MAX_HELD_BYTES = 256 << 20  # of the bodies of all unanswered requests
+BODY_SECONDS = 60.0
+PROBES = ("/healthz", "/readyz")
+_STREAMS = "/v1/streams/"
+_KINDS = {("POST", "observe"), ("POST", "predict"), ("POST", "label"), ("PUT", "labels")}
+_SAFE = [(b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"DENY")]
+_JSON = (b"content-type", b"application/json")
+_EXTRA_HEADERS = {
+    401: [(b"www-authenticate", b"Bearer"), (b"www-authenticate", b'Basic realm="online"')],
+    429: [(b"retry-after", b"1")],
+    503: [(b"retry-after", b"5")],
+}
+
+
+def _route(method: str, path: str) -> tuple[str, str]:
+    """The kind of command and its key, or no kind for a request that is not one."""
+    if path.startswith(_STREAMS):
+        key, slash, kind = path[len(_STREAMS) :].rpartition("/")
+        if slash and (method, kind) in _KINDS:
+            return kind, key
+        if method == "DELETE":
+            return "remove", path[len(_STREAMS) :]
+    return ("events" if (method, path) == ("POST", "/v1/events") else ""), ""
+
+
+def _batch_kind(query: bytes) -> str:
+    choice = parse_qs(query.decode("latin-1")).get("on_error", ["stop"])[-1]
+    if choice not in ("stop", "skip"):
+        raise Refusal(422, f"on_error must be stop or skip, not {choice!r:.60}", applied=0)
+    return "events-skipping" if choice == "skip" else "events"
+
+
+class Front:
+    def __init__(self, app: ASGIApp, store: Store, settings: ServerSettings, metrics: RequestMetrics) -> None:
+        self._app, self._store, self._metrics = app, store, metrics
+        self._guard, self._max_batch = Guard(settings), settings.max_body_bytes
+        self._held = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started, headers = perf_counter(), dict(scope["headers"])
+        kind, key = _route(scope["method"], scope["path"])
+        try:
+            if scope["path"] not in PROBES:
+                self._guard.check(scope["method"], headers)
+            if not kind:
+                return await self._pass_on(scope, receive, send, started)
+            status, answer = 200, await self._command(kind, key, scope, headers, receive)
+        except Refusal as refusal:
+            status, answer = refusal.status, refusal.body
+        body = msgspec.json.encode(answer)  # which writes NaN and infinity as null
+        fields = [_JSON, (b"content-length", b"%d" % len(body))]
+        if status != 200:
+            fields += _SAFE + _EXTRA_HEADERS.get(status, [])
+        await send({"type": "http.response.start", "status": status, "headers": fields})
+        await send({"type": "http.response.body", "body": body})
+        self._metrics.record(kind or "other", status, perf_counter() - started)
+
+    async def _command(self, kind: str, key: str, scope: Scope, headers: Headers, receive: Receive) -> Any:
+        limit = self._max_batch if kind == "events" else MAX_EVENT_BYTES
+        pieces: list[bytes] = []
+        try:
+            if kind == "events":
+                kind = _batch_kind(scope["query_string"])
+            if headers.get(b"content-encoding", b"identity") != b"identity":
+                raise Refusal(415, "compressed bodies are not accepted")
+            await self._read(receive, pieces, limit, int(headers.get(b"content-length", 0)))
+            body = b"".join(pieces)
+            command = commands.parse(kind, key, body)
+            if kind == "predict" and commands.changes_nothing(command):
+                return command(self._store.state)
+            return await self._store.submit((kind, key, body), command)
+        except (ValueError, TypeError) as error:
+            raise Refusal(commands.status_of(error), str(error)) from None
+        except WriteError as error:
+            raise Refusal(503, str(error), applied=0) from None
+        finally:
+            self._held -= sum(map(len, pieces))
+
+    async def _read(self, receive: Receive, pieces: list[bytes], limit: int, declared: int) -> None:
+        size, deadline = 0, None
+        while max(size, declared) <= limit:
+            try:
+                message = await (asyncio.wait_for(receive(), deadline - perf_counter()) if deadline else receive())
+            except TimeoutError:
+                raise Refusal(408, f"the body took more than {BODY_SECONDS:g} s", applied=0) from None
+            if message["type"] == "http.disconnect":
+                raise Refusal(400, "the connection was closed before the end of the body")
+            pieces.append(piece := message["body"])
+            size += len(piece)
+            self._held += len(piece)
+            if self._held > MAX_HELD_BYTES:
+                raise Refusal(429, "too many large requests are waiting; try again", applied=0)
+            if not message.get("more_body") and size <= limit:
+                return
+            deadline = deadline or perf_counter() + BODY_SECONDS
+        raise Refusal(413, f"the body is larger than the limit of {limit:,} bytes", applied=0)
+
+    async def _pass_on(self, scope: Scope, receive: Receive, send: Send, started: float) -> None:
+        async def send_and_time(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", ()), *_SAFE]
+                route = getattr(scope.get("route"), "name", "other")
+                self._metrics.record(route, message["status"], perf_counter() - started)
+            await send(message)
+
+        await self._app(scope, receive, send_and_time)

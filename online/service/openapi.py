@@ -1,0 +1,70 @@
+"""Describes the routes that `front` answers, which FastAPI never sees."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import TypeAdapter
+
+from online.service import bodies
+from online.tracking.roster import MAX_KEY
+
+_STREAM = "/v1/streams/{key}"
+_KEY = {
+    "name": "key",
+    "in": "path",
+    "required": True,
+    "schema": {"type": "string", "minLength": 1, "maxLength": MAX_KEY},
+}
+_ON_ERROR = {
+    "name": "on_error",
+    "in": "query",
+    "description": "At a bad line, stop there with a 4xx, or skip it and list it under `refused`.",
+    "schema": {"type": "string", "enum": ["stop", "skip"], "default": "stop"},
+}
+_ROUTES: list[tuple[str, str, str, str | None, Any]] = [
+    ("post", f"{_STREAM}/observe", "Score an event, then learn it", "observe", bodies.Observed),
+    ("post", f"{_STREAM}/predict", "Predict; with an id, wait for the label", "predict", bodies.Prediction),
+    ("post", f"{_STREAM}/label", "Score what was served for an id, then learn", "label", bodies.Labelled),
+    ("post", "/v1/events", "Take in events of many streams, one JSON object a line", "line", bodies.Applied),
+    ("put", f"{_STREAM}/labels", "Replace the labels on a stream's metrics", "labels", dict[str, str]),
+    ("delete", _STREAM, "Forget a stream", None, dict[str, str]),
+]
+_REFUSALS = {
+    "401": "The token is missing or wrong.",
+    "403": "The request comes from another origin, or names another host.",
+    "404": "There is no such stream.",
+    "409": "The fleet is full.",
+    "413": "The body is too large.",
+    "422": "The request is wrong.",
+    "429": "Too much is waiting; try again.",
+    "503": "The state cannot be saved; nothing was applied.",
+}
+
+
+def describe_commands(app: FastAPI) -> None:
+    """Call this after the last route has been added."""
+    document = app.openapi()
+    components = document.setdefault("components", {})
+
+    def content(adapter: TypeAdapter[Any], media: str = "application/json") -> dict[str, Any]:
+        schema = adapter.json_schema(ref_template="#/components/schemas/{model}")
+        components.setdefault("schemas", {}).update(schema.pop("$defs", {}))
+        return {"content": {media: {"schema": schema}}}
+
+    problem = content(TypeAdapter(bodies.Problem))
+    for method, path, summary, body, answer in _ROUTES:
+        operation: dict[str, Any] = {
+            "summary": summary,
+            "operationId": {"line": "events", None: "remove"}.get(body, body),
+            "tags": ["events" if method == "post" else "streams"],
+            "parameters": [_ON_ERROR if body == "line" else _KEY],
+            "responses": {"200": {"description": "Done.", **content(TypeAdapter(answer))}}
+            | {status: {"description": meaning, **problem} for status, meaning in _REFUSALS.items()},
+        }
+        if body:
+            media = "application/x-ndjson" if body == "line" else "application/json"
+            operation["requestBody"] = {"required": True, **content(bodies.BODIES[body], media)}
+        document["paths"].setdefault(path, {})[method] = operation
+    components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    document["security"] = [{}, {"token": []}]
+    app.openapi = lambda: document  # type: ignore[method-assign]

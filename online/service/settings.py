@@ -1,0 +1,80 @@
+"""The service's settings: flags, then the environment, then a TOML file."""
+
+import ipaddress
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource
+
+from online.service.sources import SourceSettings
+from online.storage.store import CHECKPOINT_BYTES
+from online.tracking.settings import FleetSettings, validated
+
+PREFIX = "ONLINE_"
+# The tests' data folder, the client's address, and what Kubernetes sets for a Service named online.
+_NOT_SETTINGS = re.compile(r"data|url|(\w+_)?service_(host|port)\w*|(\w+_)?port_\d+_\w+")
+
+
+class ServerSettings(BaseModel):
+    """What the service adds to a fleet's settings."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    host: str = Field("127.0.0.1", description="The address to listen on. Any but loopback needs a token.")
+    port: int = Field(8000, ge=0, le=65535, description="With 0, a free port, which the log names.")
+    state: Path = Field(Path("online-state"), description="The folder of the database.")
+    token: SecretStr | None = Field(None, description="The bearer token for all routes but the probes.")
+    allowed_hosts: tuple[str, ...] = Field(
+        (), description="Names, besides loopback, under which a proxy offers the service."
+    )
+    fsync: bool = Field(True, description="Flush each commit to the disk, so that it survives power loss.")
+    id_window: int = Field(1_000_000, ge=1, description="How many of the latest event ids are remembered.")
+    max_body_bytes: int = Field(
+        16 << 20, ge=1024, le=128 << 20, description="The largest body of /v1/events."
+    )
+    checkpoint_bytes: int = Field(
+        CHECKPOINT_BYTES, ge=1024, description="The least log, in bytes, that leads to a checkpoint."
+    )
+    sources: dict[str, SourceSettings] = Field({}, description="Live sources, by a name of your choice.")
+
+    @model_validator(mode="after")
+    def _guard_the_network(self) -> Self:
+        if not self.token and not is_loopback(self.host):
+            raise ValueError(f"listening on {self.host!r} needs a token; set ONLINE_TOKEN")
+        return self
+
+
+class ServiceSettings(ServerSettings, FleetSettings):
+    def for_fleet(self) -> FleetSettings:
+        return FleetSettings(**self.model_dump(include=set(FleetSettings.model_fields)))
+
+
+class _Environment(BaseSettings, ServiceSettings):
+    """Tells pydantic-settings which variables hold JSON."""
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> ServiceSettings:
+    """A flag that is None was not given."""
+    try:
+        values = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise ValueError(f"{config} is not valid TOML: {error}") from None
+    for variable in os.environ:
+        name = variable.removeprefix(PREFIX).lower()
+        known = name in ServiceSettings.model_fields or _NOT_SETTINGS.fullmatch(name)
+        if variable.startswith(PREFIX) and not known:
+            raise ValueError(f"unknown setting {variable} in the environment")
+    values |= EnvSettingsSource(_Environment, env_prefix=PREFIX, env_ignore_empty=True)()
+    values |= {name: value for name, value in flags.items() if value is not None}
+    return validated(ServiceSettings, values)

@@ -1,0 +1,145 @@
+"""The state at one place in the log, written a slice at a time while commands go on changing it.
+
+A stream is one record, which later checkpoints share until the stream changes. One that is about to change
+before its turn is copied first. The rest is a few lists, cut into records. The root record names them all.
+"""
+
+import json
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from msgspec import msgpack
+
+from online.predictors.core import Desk
+from online.snapshot import StateError
+from online.storage.database import Database, Row
+from online.storage.ids import RecentIds
+from online.storage.state import State
+from online.tracking import saving
+from online.tracking.fleet import Fleet
+from online.tracking.pending import Ticket
+from online.tracking.tracker import Tracker
+
+ITEMS_PER_RECORD = 4096
+
+
+class Checkpoint:
+    def __init__(self, state: State, position: int, numbers: Iterator[int]) -> None:
+        """`position` is the last log entry applied, and `numbers` gives unused record numbers."""
+        fleet, saved, roster, pending = state.fleet, state.saved, state.fleet.roster, state.fleet.pending
+        self.position, self.root = position, next(numbers)
+        self._state, self._numbers = state, numbers
+        self._shapes: dict[Any, str] = {}
+        self._rescued: list[Row] = []
+        self._waiting = {
+            key: (next(numbers), tracker)
+            for key, tracker in zip(roster.keys, roster.trackers, strict=True)
+            if key not in saved
+        }
+        state.saved = {key: saved.get(key) or self._waiting[key][0] for key in roster.keys}
+        state.rescue = self._rescue
+        records = list(state.saved.values())
+        self.records = {self.root, *records}
+        totals, labels = fleet.bookkeeping()
+        self._header = {
+            "position": position,
+            "fields": saving._fields_digest(),
+            "settings": fleet.settings.model_dump(mode="json"),
+            "totals": totals,
+            "id_window": state.ids.window,
+            "positions": json.dumps(state.positions),
+            "counts": dict(state.counts),
+            "issued": pending.issued,
+            "expired": pending.expired,
+        }
+        self._rest = self._write_lists(
+            keys=list(roster.keys),
+            records=records,
+            first_seen=roster.first_seen[: len(fleet)].tolist(),
+            last_seen=roster.last_seen[: len(fleet)].tolist(),
+            labelled=list(labels),
+            labels=list(labels.values()),
+            waiting=list(pending.tickets),
+            tickets=list(pending.tickets.values()),
+            closed=list(pending.closed),
+            outcomes=list(pending.closed.values()),
+            ids=state.ids.segments(),
+        )
+
+    def take(self, size: int) -> list[Row]:
+        """The streams that were copied, and about `size` bytes more. The root comes last of all."""
+        rows, self._rescued = self._rescued, []
+        while size > 0:
+            row = self._pack(*self._waiting.popitem()[1]) if self._waiting else next(self._rest, None)
+            if row is None:
+                break
+            rows.append(row)
+            size -= len(row[1])
+        return rows
+
+    def end(self, complete: bool) -> None:
+        state = self._state
+        state.rescue = None
+        if not complete:
+            state.saved = {key: number for key, number in state.saved.items() if number < self.root}
+
+    def _rescue(self, key: str) -> None:
+        if waiting := self._waiting.pop(key, None):
+            self._rescued.append(self._pack(*waiting))
+
+    def _pack(self, number: int, tracker: Tracker) -> Row:
+        core = tracker.core
+        case = id(tracker.settings), core.schema, len(core.words)
+        if case not in self._shapes:
+            self._shapes[case] = json.dumps(saving._describe(tracker))
+        alerts = json.dumps(tracker.log.dump() if tracker.log else None)
+        return number, msgpack.encode((self._shapes[case], alerts, core.words.astype("<f8", copy=False).data))
+
+    def _write_lists(self, **lists: list[Any]) -> Iterator[Row]:
+        parts: dict[str, list[int]] = {name: [] for name in lists}
+        for name, items in lists.items():
+            step = 16 if name == "ids" else ITEMS_PER_RECORD  # an item of ids is a whole segment
+            for start in range(0, len(items), step):
+                parts[name].append(number := next(self._numbers))
+                self.records.add(number)
+                yield number, msgpack.encode(items[start : start + step])
+        yield self.root, msgpack.encode(self._header | {"lists": parts})
+
+
+def restore(database: Database, root: int) -> tuple[State, int, set[int]]:
+    """The checkpoint's state, its position in the log, and the records that it uses."""
+
+    def read(number: int) -> Any:
+        return msgpack.decode(database.read("records", number))
+
+    with saving.refusing_damage(str(database.path)):
+        header = read(root)
+        if header["fields"] != saving._fields_digest():
+            raise StateError(f"{database.path} was written by a build of online with other state fields")
+        lists = {name: [item for n in parts for item in read(n)] for name, parts in header["lists"].items()}
+        shapes: dict[str, saving._Shape] = {}
+        trackers, desk = [], Desk()
+        for shape, alerts, words in map(read, lists["records"]):
+            if shape not in shapes:
+                shapes[shape] = saving._Shape(**json.loads(shape))
+            words = np.frombuffer(words, "<f8").astype(np.float64)
+            trackers.append(shapes[shape].restore(words, json.loads(alerts), desk))
+
+        fleet = Fleet(**header["settings"])
+        labels = dict(zip(lists["labelled"], lists["labels"], strict=True))
+        fleet.resume(
+            header["totals"], labels, lists["keys"], trackers, lists["first_seen"], lists["last_seen"]
+        )
+        pending = fleet.pending
+        tickets = map(Ticket._make, lists["tickets"])
+        pending.tickets.update(zip(map(tuple, lists["waiting"]), tickets, strict=True))
+        pending.closed.update(zip(map(tuple, lists["closed"]), lists["outcomes"], strict=True))
+        pending.issued, pending.expired = header["issued"], header["expired"]
+
+        state = State(fleet, RecentIds(header["id_window"], lists["ids"]))
+        state.positions = json.loads(header["positions"])
+        state.counts.update(header["counts"])
+        state.saved = dict(zip(lists["keys"], lists["records"], strict=True))
+        return state, header["position"], {root, *chain(lists["records"], *header["lists"].values())}
