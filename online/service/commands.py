@@ -28,7 +28,7 @@ def parse(kind: str, key: str, body: bytes) -> Command:
         return partial(_set_labels, text_of("a key", key), read(kind, body))
     if kind == "source":
         return partial(feeds.apply, key, body)
-    return {"remove": partial(_remove, key), "expire": _expire}[kind]
+    return partial(_remove, key) if kind == "remove" else _expire
 
 
 def status_of(error: Exception) -> int:

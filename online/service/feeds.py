@@ -33,7 +33,9 @@ def encode(batch: Batch, stream: str) -> bytes:
         "model_version": batch.model_version,
     }
     roles = pl.DataFrame({name: column for name, column in columns.items() if column is not None})
-    tables = [None if t is None or not t.width else t.write_ipc(None).getvalue() for t in (roles, batch.features)]
+    tables = [
+        None if t is None or not t.width else t.write_ipc(None).getvalue() for t in (roles, batch.features)
+    ]
     labels = {key: dict(values) for key, values in (batch.labels or {}).items()}
     return msgpack.encode((*tables, labels, json.dumps(batch.position)))
 

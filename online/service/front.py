@@ -100,7 +100,9 @@ class Front:
         size, deadline = 0, None
         while max(size, declared) <= limit:
             try:
-                message = await (asyncio.wait_for(receive(), deadline - perf_counter()) if deadline else receive())
+                message = await (
+                    asyncio.wait_for(receive(), deadline - perf_counter()) if deadline else receive()
+                )
             except TimeoutError:
                 raise Refusal(408, f"the body took more than {BODY_SECONDS:g} s", applied=0) from None
             if message["type"] == "http.disconnect":

@@ -75,10 +75,14 @@ def serve(settings: ServiceSettings) -> None:
     gc.set_threshold(50_000)
     six = ":" in settings.host
     listener = socket.create_server(
-        (settings.host, settings.port), family=socket.AF_INET6 if six else socket.AF_INET, backlog=config.backlog
+        (settings.host, settings.port),
+        family=socket.AF_INET6 if six else socket.AF_INET,
+        backlog=config.backlog,
     )
     host, port = f"[{settings.host}]" if six else settings.host, listener.getsockname()[1]
-    ready = f"Serving {len(store.state.fleet):,} streams on http://{host}:{port}, with state in {settings.state}"
+    ready = (
+        f"Serving {len(store.state.fleet):,} streams on http://{host}:{port}, with state in {settings.state}"
+    )
     with listener, asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
         runner.run(_run(_Server(config), listener, store, feeds, ready))
 

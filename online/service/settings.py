@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from online.service.sources import SourceSettings
 from online.storage.store import CHECKPOINT_BYTES
@@ -56,6 +56,8 @@ class ServiceSettings(ServerSettings, FleetSettings):
 class _Environment(BaseSettings, ServiceSettings):
     """Tells pydantic-settings which variables hold JSON."""
 
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True)
+
 
 def is_loopback(host: str) -> bool:
     try:
@@ -75,6 +77,6 @@ def load_settings(config: Path | None = None, **flags: Any) -> ServiceSettings:
         known = name in ServiceSettings.model_fields or _NOT_SETTINGS.fullmatch(name)
         if variable.startswith(PREFIX) and not known:
             raise ValueError(f"unknown setting {variable} in the environment")
-    values |= EnvSettingsSource(_Environment, env_prefix=PREFIX, env_ignore_empty=True)()
+    values |= EnvSettingsSource(_Environment)()
     values |= {name: value for name, value in flags.items() if value is not None}
     return validated(ServiceSettings, values)

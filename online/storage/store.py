@@ -127,7 +127,9 @@ class Store:
         if fault:
             for _, _, future in group:
                 if not future.done():
-                    future.set_exception(WriteError(f"nothing was applied: the state cannot be saved ({fault})"))
+                    future.set_exception(
+                        WriteError(f"nothing was applied: the state cannot be saved ({fault})")
+                    )
             return 0
         self.commits += 1
         started, self.state.now = time.thread_time(), now
