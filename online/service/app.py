@@ -12,7 +12,6 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from online import export
 from online.service.bodies import Problem, describe
 from online.service.openapi import describe_commands
 from online.storage.store import Store
@@ -128,7 +127,6 @@ def create_app(store: Store, registry: CollectorRegistry) -> FastAPI:
         exception_handlers={RequestValidationError: _explain},
     )
     app.state.store, app.state.registry = store, registry
-    export.register(store.state.fleet, registry)
     app.include_router(router)
     describe_commands(app)
     return app

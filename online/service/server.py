@@ -15,6 +15,7 @@ from math import inf
 import uvicorn
 from prometheus_client import CollectorRegistry, ProcessCollector
 
+from online import export
 from online.service import commands
 from online.service.app import create_app
 from online.service.feeds import Feed
@@ -56,6 +57,12 @@ def serve(settings: ServiceSettings) -> None:
     registry, requests = CollectorRegistry(), RequestMetrics()
     for collector in (requests, StoreMetrics(store, feeds), ProcessCollector(registry=None)):
         registry.register(collector)
+    export.register(
+        store.state.fleet,
+        registry,
+        max_streams=settings.max_exported_streams,
+        max_alerts=settings.max_exported_alerts,
+    )
     config = uvicorn.Config(
         Front(create_app(store, registry), store, settings, requests),
         interface="asgi3",

@@ -4,12 +4,14 @@ import ipaddress
 import os
 import re
 import tomllib
+from math import inf
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
+from online.export.collector import MAX_ALERTS, MAX_STREAMS
 from online.service.sources import SourceSettings
 from online.storage.store import CHECKPOINT_BYTES
 from online.tracking.settings import FleetSettings, validated
@@ -39,10 +41,18 @@ class ServerSettings(BaseModel):
     checkpoint_bytes: int = Field(
         CHECKPOINT_BYTES, ge=1024, description="The least log, in bytes, that leads to a checkpoint."
     )
+    max_exported_streams: int = Field(
+        MAX_STREAMS, ge=0, description="So many streams, worst first, get all their series in /metrics."
+    )
+    max_exported_alerts: int = Field(
+        MAX_ALERTS, ge=0, description="So many alerting streams get their alert series."
+    )
     sources: dict[str, SourceSettings] = Field({}, description="Live sources, by a name of your choice.")
 
     @model_validator(mode="after")
     def _guard_the_network(self) -> Self:
+        if self.token is not None and not self.token.get_secret_value().strip():
+            raise ValueError("the token is blank")
         if not self.token and not is_loopback(self.host):
             raise ValueError(f"listening on {self.host!r} needs a token; set ONLINE_TOKEN")
         return self
@@ -79,4 +89,12 @@ def load_settings(config: Path | None = None, **flags: Any) -> ServiceSettings:
             raise ValueError(f"unknown setting {variable} in the environment")
     values |= EnvSettingsSource(_Environment)()
     values |= {name: value for name, value in flags.items() if value is not None}
-    return validated(ServiceSettings, values)
+    return validated(ServiceSettings, _with_open_bounds(values))
+
+
+def _with_open_bounds(values: dict[str, Any]) -> dict[str, Any]:
+    """TOML has no null, so there an open end of `bounds` is inf or -inf."""
+    opened = {name: _with_open_bounds(v) if isinstance(v, dict) else v for name, v in values.items()}
+    if isinstance(bounds := values.get("bounds"), list):
+        opened["bounds"] = [None if end in (-inf, inf) else end for end in bounds]
+    return opened
