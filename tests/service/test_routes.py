@@ -51,7 +51,7 @@ def test_a_missing_target_is_skipped_and_counted(server, y):
 
 def test_late_labels_score_what_was_served_once_even_across_a_kill(tmp_path):
     with Server(tmp_path, "max_pending = 3\nmodel = 'regression'") as server:
-        for n in range(100):
+        for n in range(300):
             server.post("k", "observe", x={"a": n % 9}, y=n % 9 + n % 2)
         served = {id: server.post("k", "predict", x={"a": 4}, id=id).json() for id in "ABC"}
         before = server.report("k")

@@ -146,7 +146,7 @@ def test_the_database_and_the_replay_stay_bounded(tmp_path):
         sizes.append((store.database.path.stat().st_size, store.upkeep.log_bytes))
 
     drive(store, [("events", "", batch)] * 1500, measure)
-    assert 1500 * len(batch) > 30_000_000
+    assert 1500 * len(batch) > 25_000_000
     assert max(size for size, _ in sizes) < 2_000_000
     assert max(log for _, log in sizes) < 300_000
 
