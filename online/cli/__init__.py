@@ -14,6 +14,7 @@ COMMANDS = {
     "demo": "See it work on real data. Needs no arguments and no network.",
     "run": "Predict a stream, or watch your model's predictions, and account for the loss.",
     "select": "Choose features, lags and alpha by loss complexity.",
+    "serve": "Serve many streams over HTTP, with durable state, metrics and a live page.",
 }
 
 

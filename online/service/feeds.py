@@ -1,7 +1,5 @@
 """Runs live sources. A batch and the position after it are one entry of the log, so they are saved together."""
 
-from __future__ import annotations
-
 import asyncio
 import io
 import json
@@ -10,16 +8,15 @@ import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 from msgspec import msgpack
 
+from online.sources.ahead import read_ahead
+from online.sources.base import Batch, Source
 from online.storage.state import State
 from online.storage.store import Store
-
-if TYPE_CHECKING:
-    from online.sources.base import Batch, Source
 
 RETRY_SECONDS = (1.0, 2.0, 5.0, 15.0, 30.0)
 
@@ -96,8 +93,6 @@ class Feed:
                 self._failures += 1
 
     def _follow(self, source: Source, loop: asyncio.AbstractEventLoop, stop: threading.Event) -> None:
-        from online.sources.ahead import read_ahead
-
         ended = threading.Event()
         batches: Any = read_ahead(source.batches(self._store.state.positions.get(self.name), ended))
         with closing(batches):

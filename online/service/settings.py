@@ -17,8 +17,8 @@ from online.storage.store import CHECKPOINT_BYTES
 from online.tracking.settings import FleetSettings, validated
 
 PREFIX = "ONLINE_"
-# The tests' data folder, the client's address, and what Kubernetes sets for a Service named online.
-_NOT_SETTINGS = re.compile(r"data|url|(\w+_)?service_(host|port)\w*|(\w+_)?port_\d+_\w+")
+# Those of the tests, the client and the command line, and what Kubernetes sets for a Service named online.
+_NOT_SETTINGS = re.compile(r"data|url|traceback|(\w+_)?service_(host|port)\w*|(\w+_)?port_\d+_\w+")
 
 
 class ServerSettings(BaseModel):
