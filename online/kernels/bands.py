@@ -11,6 +11,7 @@ from typing import Annotated
 import numpy as np
 
 from online.kernels.jit import inline
+from online.kernels.lanes import LANES, greater, join, lesser, load, store, where
 from online.kernels.records import Record, Vector
 
 LEVELS = np.array([0.25, 0.5, 0.8, 0.9, 0.95, 0.99, 0.997, 0.999])
@@ -45,9 +46,15 @@ def calibrate(bands: Bands, size: float, served_scale: float) -> None:
         bands.count = 1
         return
     if 0 < served_scale < inf:
-        for i in range(RUNGS):
-            moved = multipliers[i] * (ON_MISS[i] if size > served_scale * multipliers[i] else ON_HIT[i])
-            multipliers[i] = min(max(moved, 1e-4), 1e4)
+        for i in range(0, RUNGS, LANES):
+            old = load(multipliers, i)
+            on_miss = join(ON_MISS[i], ON_MISS[i + 1], ON_MISS[i + 2], ON_MISS[i + 3])
+            on_hit = join(ON_HIT[i], ON_HIT[i + 1], ON_HIT[i + 2], ON_HIT[i + 3])
+            store(
+                multipliers,
+                i,
+                lesser(greater(old * where(served_scale * old < size, on_miss, on_hit), 1e-4), 1e4),
+            )
     if bands.fast > 1e-100:
         size = min(size, 20 * (bands.fast + bands.slow))
     bands.fast += (size - bands.fast) * (1 / 12)

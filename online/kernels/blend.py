@@ -5,11 +5,12 @@ the part of its last residual that tends to persist; the last target; and the la
 All values are measured from the target's origin.
 """
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from online.kernels.event import MEMBERS
 from online.kernels.jit import inline
-from online.kernels.loss import alpha_loss
+from online.kernels.lanes import LANES, greater, join, least_of, lesser, load, store, total_of
+from online.kernels.loss import alpha_loss, alpha_losses
 from online.kernels.records import Record, Vector
 
 LONG, RECENT, LONG_LEVELLED, RECENT_LEVELLED, LONG_CARRIED, RECENT_CARRIED, LAST, STEPPED = range(MEMBERS)
@@ -52,7 +53,6 @@ class Blend(Record):
     step: Step
     losses: Annotated[Vector, MEMBERS]
     weights: Annotated[Vector, MEMBERS]
-    total_weight: float
     least_loss: float
     odds: float  # for the mixture against the long fit, which alone is best on a stationary stream
 
@@ -69,22 +69,19 @@ def temper(blend: Blend, member: int, prediction: float, leverage: float) -> flo
 @inline
 def propose(blend: Blend, long: float, recent: float, members: Vector) -> None:
     step = blend.step
-    members[LONG] = long
-    members[RECENT] = recent
-    members[LONG_LEVELLED] = long + blend.long.bias
-    members[RECENT_LEVELLED] = recent + blend.recent.bias
-    members[LONG_CARRIED] = long + blend.long.carried
-    members[RECENT_CARRIED] = recent + blend.recent.carried
-    members[LAST] = blend.last
-    members[STEPPED] = blend.last + step.on_fit * (recent - step.last_fit) + step.on_own * step.last_step
+    stepped = blend.last + step.on_fit * (recent - step.last_fit) + step.on_own * step.last_step
+    store(members, LONG, join(long, recent, long + blend.long.bias, recent + blend.recent.bias))
+    store(
+        members,
+        LONG_CARRIED,
+        join(long + blend.long.carried, recent + blend.recent.carried, blend.last, stepped),
+    )
 
 
 @inline
 def _mixture_less_long(blend: Blend, members: Vector) -> float:
-    total = 0.0
-    for i in range(1, MEMBERS):
-        total += blend.weights[i] * (members[i] - members[LONG])
-    return total / (blend.total_weight + TINY)
+    first = load(blend.weights, 0) * (load(members, 0) - members[LONG])
+    return total_of(first + load(blend.weights, LANES) * (load(members, LANES) - members[LONG]))
 
 
 @inline
@@ -126,6 +123,13 @@ def follow(blend: Blend, long: float, recent: float, target: float) -> None:
 
 
 @inline
+def _eighth_power(ratio: Any) -> Any:
+    ratio = greater(ratio, 1e-9)
+    square = ratio * ratio
+    return (square * square) * (square * square)
+
+
+@inline
 def reweigh(blend: Blend, members: Vector, target: float, alpha: float) -> None:
     """Score what the members served. A weight is exp(−8·ln L) of the discounted loss L, so it has no units."""
     losses, weights, error = blend.losses, blend.weights, target - members[LONG]
@@ -133,20 +137,19 @@ def reweigh(blend: Blend, members: Vector, target: float, alpha: float) -> None:
     bet = min(max(gain / (2 * (1 - LOSS_DISCOUNT) * blend.least_loss + TINY), -1.0), 1.0)
     blend.odds = min(max(blend.odds * (2 + bet) / (2 - bet), LEAST_ODDS), MOST_ODDS)  # e^bet, to second order
 
-    for i in range(MEMBERS):
-        weights[i] = alpha_loss(target - members[i], alpha)
-    closest = weights[0]
-    for i in range(1, MEMBERS):
-        closest = min(closest, weights[i])
-    cap = max(blend.least_loss / 2, 4 * closest)  # one wild event must not bury a member
-    for i in range(MEMBERS):
-        losses[i] = LOSS_DISCOUNT * losses[i] + min(weights[i], cap) + TINY
-    least = losses[0]
-    for i in range(1, MEMBERS):
-        least = min(least, losses[i])
-    for i in range(MEMBERS):
-        weights[i] = max(least / losses[i], 1e-9) ** 8
-    total = 0.0
-    for i in range(MEMBERS):
-        total += weights[i]
-    blend.least_loss, blend.total_weight = least, total
+    first, second = (
+        alpha_losses(target - load(members, 0), alpha),
+        alpha_losses(target - load(members, LANES), alpha),
+    )
+    cap = max(
+        blend.least_loss / 2, 4 * least_of(lesser(first, second))
+    )  # one wild event must not bury a member
+    first = LOSS_DISCOUNT * load(losses, 0) + (lesser(first, cap) + TINY)
+    second = LOSS_DISCOUNT * load(losses, LANES) + (lesser(second, cap) + TINY)
+    store(losses, 0, first)
+    store(losses, LANES, second)
+    least = blend.least_loss = least_of(lesser(first, second))
+    first, second = _eighth_power(least / first), _eighth_power(least / second)
+    share = 1 / total_of(first + second)
+    store(weights, 0, first * share)
+    store(weights, LANES, second * share)

@@ -4,6 +4,7 @@ from math import inf, isnan, nan
 from typing import Annotated, Any
 
 from online.kernels.jit import inline, kernel
+from online.kernels.lanes import LANES, any_of, load, load_singly, store, where
 from online.kernels.records import Record, Vector
 
 WARMUP_EVENTS = 200
@@ -35,11 +36,12 @@ def usable(value: float) -> bool:
 @inline
 def scatter(raw: Vector, width: int, places: Any, values: Any, count: int) -> None:
     """Put each value in its column. A negative place is a feature that the model does not know."""
-    for j in range(width):
-        raw[j] = ABSENT
+    for j in range(0, width, LANES):
+        store(raw, j, ABSENT)
     for j in range(count):
-        if places[j] >= 0:
-            raw[places[j]] = values[j] if usable(values[j]) else nan
+        place, value = places[j], values[j]
+        if place >= 0:
+            raw[place] = value if usable(value) else nan
 
 
 @kernel
@@ -63,10 +65,11 @@ def _impute(columns: Columns, raw: Vector, row: Vector, learning: bool) -> None:
 @inline
 def make_row(columns: Columns, raw: Vector, row: Vector, learning: bool) -> None:
     when_absent, origin, gaps = columns.when_absent, columns.origin, False
-    for j in range(columns.width):
-        value = (when_absent[j] if raw[j] == ABSENT else raw[j]) - origin[j]
-        row[j] = value
-        gaps |= isnan(value)
+    for j in range(0, columns.width, LANES):
+        given = load_singly(raw, j)
+        value = where(given == ABSENT, load(when_absent, j), given) - load(origin, j)
+        store(row, j, value)
+        gaps |= any_of(value != value)
     if gaps:
         _impute(columns, raw, row, learning)
 
@@ -92,13 +95,14 @@ def take_in(columns: Columns, raw: Vector, row: Vector) -> None:
         _set_origins(columns, raw)
     make_row(columns, raw, row, True)
     latest, total, step, present = columns.row, columns.total, columns.step, columns.present
-    for j in range(columns.width):
-        value = row[j]
-        change = abs(value - latest[j])
-        step[j] = change if change > 0 and columns.count else step[j]
-        present[j] += raw[j] != ABSENT
-        total[j] += value
-        latest[j] = value
+    is_step = 1.0 if columns.count else 0.0
+    for j in range(0, columns.width, LANES):
+        value = load(row, j)
+        change = abs(value - load(latest, j)) * is_step
+        store(step, j, change + where(change == 0, load(step, j), 0.0))  # a sum: a masked store is slow
+        store(present, j, load(present, j) + where(load_singly(raw, j) == ABSENT, 0.0, 1.0))
+        store(total, j, load(total, j) + value)
+        store(latest, j, value)
     columns.count += 1
     if columns.count == WARMUP_EVENTS:
         _settle(columns)

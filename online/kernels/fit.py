@@ -9,10 +9,12 @@ from typing import Annotated
 
 from online.kernels.columns import Columns
 from online.kernels.jit import inline, kernel
+from online.kernels.lanes import LANES, add_product, join, load, store, where
 from online.kernels.records import Matrix, Record, Vector
 
 FACTOR_ROUNDING = 2e-14  # of a column's norm: what rotations may leave of a column that adds nothing
 INPUT_ROUNDING = 1e-15  # of a column's offset: what the last bit of the user's number may leave
+STEEP = 0.25  # a rotation that keeps less of the past than this needs the careful form
 SMALLEST_PIVOT = 1e-120
 PIVOT_FLOOR = 1e-10  # under forgetting, in squared steps of the pivot's own column
 
@@ -47,15 +49,22 @@ class Fit(Record):
 
 
 @inline
+def _copy(row: Vector, innovation: Vector, width: int) -> None:
+    for j in range(0, width, LANES):
+        store(innovation, j, load(row, j))
+
+
+@inline
 def _project(
     fit: Fit, innovation: Vector, first: int, width: int, prediction: float, leverage: float
 ) -> tuple[float, float]:
     """Turn a row into its innovations from column `first` on, and add their share of both results."""
     factor, gain, precision = fit.factor, fit.gain, fit.precision
     for i in range(first, width):
-        value, upper = innovation[i], factor[i]
-        for j in range(i + 1, width):
-            innovation[j] -= value * upper[j]
+        value, upper, j = innovation[i], factor[i], (i + 1) & -LANES
+        while j < width:
+            store(innovation, j, add_product(load(innovation, j), -value, load(upper, j)))
+            j += LANES
         prediction += value * gain[i]
         leverage += value * (value * precision[i])
     return prediction, leverage
@@ -64,8 +73,7 @@ def _project(
 @kernel
 def predict(fit: Fit, row: Vector, innovation: Vector, width: int) -> tuple[float, float]:
     """The prediction and the leverage of a row, with the same bits as `rotate` finds."""
-    for j in range(width):
-        innovation[j] = row[j]
+    _copy(row, innovation, width)
     return _project(fit, innovation, 0, width, 0.0, 0.0)
 
 
@@ -105,10 +113,39 @@ def excites(fit: Fit, origin: Vector, column: int, pivot: float, weight: float) 
 
 
 @kernel
+def _raise_rank(fit: Fit, width: int, column: int, residual: float, variance: float) -> None:
+    """Give a column that brings a new direction the whole of what is left of the row."""
+    value = fit.innovation[column]
+    fit.precision[column], fit.gain[column] = variance / value**2, residual / value
+    for j in range(column + 1, width):
+        fit.factor[column][j] = fit.innovation[j] / value
+    fit.rank, fit.raised_rank = fit.rank + 1, 1
+
+
+@inline
+def _turn(
+    upper: Vector, innovation: Vector, column: int, width: int, value: float, keep: float, take: float
+) -> None:
+    """Rotate the rest of the new row into one row of R.
+
+    The two forms are equal. The first is cheaper and leaves exact relations exact, but cancels when the row
+    outweighs the past (Fletcher and Powell, "On the modification of LDL' factorizations").
+    """
+    j = (column + 1) & -LANES
+    takes = where(join(0.0, 1.0, 2.0, 3.0) > float(column - j), take, 0.0)  # nothing below the diagonal
+    while j < width:
+        old, whole = load(upper, j), load(innovation, j)
+        rest = add_product(whole, -value, old)
+        store(innovation, j, rest)
+        store(upper, j, add_product(old, takes, rest) if keep > STEEP else keep * old + takes * whole)
+        takes, j = join(take, take, take, take), j + LANES
+
+
+@kernel
 def rotate(fit: Fit, columns: Columns, row: Vector, target: float, variance: float, may_grow: bool) -> None:
     """Add a row with weight 1/variance. Sets the prediction and the leverage that the row met.
 
-    Keeping 1/D and a running variance takes the one division per pivot off the chain of dependent steps.
+    With 1/D and a running variance, the one division per pivot is off the chain of dependent steps.
     """
     width, innovation, factor, precision, gain = (
         columns.width,
@@ -117,55 +154,41 @@ def rotate(fit: Fit, columns: Columns, row: Vector, target: float, variance: flo
         fit.precision,
         fit.gain,
     )
-    for j in range(width):
-        innovation[j] = row[j]
+    _copy(row, innovation, width)
     prediction, leverage, before = 0.0, 0.0, variance
     fit.raised_rank = 0
     for i in range(width):
-        value, upper = innovation[i], factor[i]
-        if precision[i] == 0:
-            if value != 0 and may_grow and excites(fit, columns.origin, i, value**2 / before, 1 / variance):
-                precision[i] = before / value**2
-                gain[i] = (target - prediction) / value
-                for j in range(i + 1, width):
-                    upper[j] = innovation[j] / value
-                fit.rank, fit.raised_rank = fit.rank + 1, 1
+        value = innovation[i]
+        pull = value * precision[i]
+        if pull == 0:
+            idle = value != 0 and may_grow and precision[i] == 0
+            if idle and excites(fit, columns.origin, i, value**2 / before, 1 / variance):
+                _raise_rank(fit, width, i, target - prediction, before)
                 prediction, leverage = _project(fit, innovation, i + 1, width, prediction, leverage)
                 break
             continue
-        pull = value * precision[i]
         leverage += value * pull
-        after = variance + leverage
-        inverse = 1 / after
-        keep, take = before * inverse, pull * inverse
+        inverse = 1 / (variance + leverage)
+        keep, take, before = before * inverse, pull * inverse, variance + leverage
         precision[i] *= keep
-        before = after
-        old_gain, unexplained = gain[i], target - prediction
-        prediction += value * old_gain
-        # The first form is cheaper and leaves exact relations exact; it cancels when the row outweighs
-        # the past (Fletcher and Powell, "On the modification of LDL' factorizations").
-        if keep > 0.25:
-            gain[i] = old_gain + take * (target - prediction)
-            for j in range(i + 1, width):
-                rest = innovation[j] - value * upper[j]
-                innovation[j] = rest
-                upper[j] += take * rest
+        unexplained = target - prediction
+        prediction += value * gain[i]
+        if keep > STEEP:
+            gain[i] += take * (target - prediction)
+            _turn(factor[i], innovation, i, width, value, 1.0, take)
         else:
-            gain[i] = keep * old_gain + take * unexplained
-            for j in range(i + 1, width):
-                whole = innovation[j]
-                innovation[j] = whole - value * upper[j]
-                upper[j] = keep * upper[j] + take * whole
+            gain[i] = keep * gain[i] + take * unexplained
+            _turn(factor[i], innovation, i, width, value, keep, take)
     fit.prediction, fit.leverage = prediction, leverage
 
 
 @inline
 def forget(fit: Fit, columns: Columns) -> None:
     """Discount the past. A direction that has gone idle keeps its coefficient, with next to no weight."""
-    growth, precision, step = fit.memory / (fit.memory - 1), fit.precision, columns.step
-    for j in range(columns.width):
-        grown = precision[j] * growth
-        precision[j] = grown if grown * step[j] * step[j] * PIVOT_FLOOR < 1 else precision[j]
+    growth, precision, steps = 1 / (fit.memory - 1), fit.precision, columns.step
+    for j in range(0, columns.width, LANES):
+        kept, step = load(precision, j), load(steps, j)
+        store(precision, j, kept + kept * where(kept * step * step < 1 / PIVOT_FLOOR, growth, 0.0))
 
 
 @inline

@@ -2,12 +2,14 @@
 
 import hashlib
 import logging
+import threading
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import event
 
 from online.kernels.linking import link_when_called
@@ -40,6 +42,13 @@ def inline(function: Function) -> Function:
     return function
 
 
+class _Interpreting(threading.local):
+    depth = 0  # above 0 while an entry runs with the JIT off
+
+
+interpreting = _Interpreting()
+
+
 class _Announcer(event.Listener):
     announced = False
 
@@ -66,7 +75,7 @@ class Entry:
     @cached_property
     def call(self) -> Callable[..., Any]:
         if numba.config.DISABLE_JIT:
-            return self._function
+            return self._interpret
         dispatcher = numba.njit(nogil=self._nogil, **_OPTIONS)(self._function)
         try:
             dispatcher.enable_caching()
@@ -78,6 +87,14 @@ class Entry:
             compiled = dispatcher.compile(eval(self._signature, SIGNATURE_TYPES))
         self._dispatcher = dispatcher  # owns the machine code
         return compiled
+
+    def _interpret(self, *arguments: Any) -> Any:
+        interpreting.depth += 1
+        try:
+            with np.errstate(all="ignore"):
+                return self._function(*arguments)
+        finally:
+            interpreting.depth -= 1
 
 
 def entry(signature: str, nogil: bool = False) -> Callable[[Callable[..., Any]], Entry]:

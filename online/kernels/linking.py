@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from llvmlite import ir
 from numba.core import compiler, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.imputils import lower_builtin
@@ -15,7 +16,24 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 
 
+def _discourage_unrolling(module: ir.Module) -> None:
+    """Loops over a row make two or three turns. Unrolled for long runs, they spend those in the set-up."""
+    hint = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.runtime.disable")])
+    for function in module.functions:
+        earlier = set()
+        for block in function.blocks:
+            earlier.add(block)
+            if any(target in earlier for target in block.terminator.operands if isinstance(target, ir.Block)):
+                loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+                loop.operands = (loop, hint)
+                block.terminator.set_metadata("llvm.loop", loop)
+
+
 class _Unoptimised(JITCodeLibrary):
+    def add_ir_module(self, module: ir.Module) -> None:
+        _discourage_unrolling(module)
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         pass
 

@@ -1,8 +1,10 @@
 """The α-loss of one residual. α = 1, 1.5 and 2 avoid `pow`, which costs as much as half a fit."""
 
 from math import copysign, sqrt
+from typing import Any
 
 from online.kernels.jit import inline, kernel
+from online.kernels.lanes import join, lane, root
 
 
 @inline
@@ -15,6 +17,21 @@ def alpha_loss(residual: float, alpha: float) -> float:
     if alpha == 1.5:
         return size * sqrt(size)
     return size**alpha
+
+
+@inline
+def alpha_losses(residuals: Any, alpha: float) -> Any:
+    """`alpha_loss` on lanes."""
+    sizes = abs(residuals)
+    if alpha == 2:
+        return sizes * sizes
+    if alpha == 1:
+        return sizes
+    if alpha == 1.5:
+        return sizes * root(sizes)
+    return join(
+        lane(sizes, 0) ** alpha, lane(sizes, 1) ** alpha, lane(sizes, 2) ** alpha, lane(sizes, 3) ** alpha
+    )
 
 
 @inline
@@ -37,19 +54,19 @@ def curvature(residual: float, bandwidth: float, alpha: float) -> float:
 def _general_proximal_slope(size: float, leverage: float, alpha: float) -> float:
     # In v = z^(α − 1) the equation is convex and rising, so Newton's steps from above cannot overshoot.
     exponent, pull = 1 / (alpha - 1), leverage * alpha
-    root, rest = size ** (alpha - 1), size
-    if pull * root > size:
-        root = size / pull
-        rest = root**exponent
+    power, rest = size ** (alpha - 1), size
+    if pull * power > size:
+        power = size / pull
+        rest = power**exponent
     for _ in range(60):
-        if root <= 0:
+        if power <= 0:
             break
-        change = (rest + pull * root - size) / (exponent * rest / root + pull)
-        root -= change
-        if change * exponent < 1e-3 * root:
+        change = (rest + pull * power - size) / (exponent * rest / power + pull)
+        power -= change
+        if change * exponent < 1e-3 * power:
             break
-        rest = root**exponent
-    return alpha * root
+        rest = power**exponent
+    return alpha * power
 
 
 @inline

@@ -102,7 +102,7 @@ def absorb(model: Predictor, event: Event, y: float) -> float:
     return origin + answer
 
 
-@kernel
+@inline
 def _step(model: Predictor, event: Event, y: float) -> float:
     if usable(y) and admits(model.gate, y):
         return absorb(model, event, y)

@@ -11,7 +11,7 @@ A record is declared once, as a class with annotations::
 Python and compiled code read the same fields by the same names. Every field starts at zero. A sized field
 holds the distance to its data, so one compiled kernel serves every width, and a copy of the words is a copy
 of the state. Compiled code sees an array as a bare pointer: index it as `vector[i]` or `matrix[i][j]`, with
-no `len`, slices, negative indices or bounds checks.
+no `len`, slices, negative indices or bounds checks. Sized arrays are padded with zeros to whole lanes.
 """
 
 from collections.abc import Iterator, Mapping
@@ -22,11 +22,16 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias, cast, 
 import numpy as np
 from numpy.typing import NDArray
 
+from online.kernels.jit import interpreting
+from online.kernels.lanes import LANES
+
 Words: TypeAlias = NDArray[np.float64]
 Vector: TypeAlias = NDArray[np.float64]
 Matrix: TypeAlias = NDArray[np.float64]
 
-SPAN_WORDS = 3  # a sized field holds the distance to its data, the length of a row, and the number of rows
+SPAN_WORDS = (
+    4  # a sized field holds the distance to its data, a padded row's length, and its rows and columns
+)
 
 
 class Field:
@@ -47,16 +52,19 @@ class Field:
             return self
         words, at = record.words, record.start + self.offset
         if self.kind is float:
-            return words.item(at)
+            return words[at] if record.padded else words.item(at)  # only numpy's floats divide by zero
         if self.kind is int:
             return words.view(np.int64).item(at)
         if self.nested:
-            return self.kind(words, at)
+            return self.kind(words, at, record.padded)
         if not self.sized:
             return words[at : at + self.words].reshape(self.shape)
-        distance, length, rows = words[at : at + SPAN_WORDS].view(np.int64).tolist()
-        data = words[at + distance : at + distance + rows * length]
-        return data if len(self.shape) == 1 else data.reshape(rows, length)
+        distance, stride, rows, length = words[at : at + SPAN_WORDS].view(np.int64).tolist()
+        if len(self.shape) == 1:
+            return words[at + distance : at + distance + (stride if record.padded else length)]
+        if record.padded:
+            rows, length = _padded(rows) if isinstance(self.shape[0], str) else rows, stride
+        return _span(record, self.offset, distance, stride, rows, length)
 
     def __set__(self, record: "Record", value: float) -> None:
         words = record.words.view(np.int64) if self.kind is int else record.words
@@ -79,14 +87,16 @@ class Record:
             cls.WORDS += field.words
         register(cls)
 
-    def __init__(self, words: Words, start: int = 0) -> None:
+    def __init__(self, words: Words, start: int = 0, padded: bool | None = None) -> None:
         self.words, self.start = words, start
+        self.padded = interpreting.depth > 0 if padded is None else padded  # kernels see the padding
 
     @classmethod
     def allocate(cls, **sizes: int) -> Self:
         """A record of zeros, with room for arrays of the given sizes."""
         plan = layout(cast(type, cls), **sizes)
-        words = np.zeros(plan.words)
+        words = aligned_words(plan.words)
+        words[:] = 0
         words.view(np.int64)[plan.span_positions] = plan.span_values
         return cls(words)
 
@@ -102,12 +112,29 @@ class Record:
         for at, new, old in zip(
             spans, mine.view(np.int64).tolist(), theirs.view(np.int64).tolist(), strict=True
         ):
-            _span(self, at, *new)[: old[2], : old[1]] = _span(source, at, *old)
+            _span(self, at, *new)[: old[2], : old[3]] = _span(source, at, *old)
 
 
-def _span(record: Record, at: int, distance: int, length: int, rows: int) -> Matrix:
+def _span(record: Record, at: int, distance: int, stride: int, rows: int, length: int) -> Matrix:
     first = record.start + at + distance
-    return record.words[first : first + rows * length].reshape(rows, length)
+    return record.words[first : first + rows * stride].reshape(rows, stride)[:, :length]
+
+
+def aligned_words(count: int) -> Words:
+    """Uninitialised words that start on a cache line. Lanes that straddle two lines are slow to store."""
+    spare = np.empty(count + 7)
+    first = -spare.ctypes.data % 64 // 8
+    return spare[first : first + count]
+
+
+def aligned_copy(words: Words) -> Words:
+    copy = aligned_words(len(words))
+    copy[:] = words
+    return copy
+
+
+def _padded(size: int) -> int:
+    return -(-size // LANES) * LANES
 
 
 def leaves(
@@ -137,10 +164,11 @@ class Layout(NamedTuple):
 @lru_cache(maxsize=1024)
 def layout(record: Any, **sizes: int) -> Layout:
     """Place the sized arrays one after another, behind the fixed fields."""
-    end, positions, values = record.WORDS, [], []
+    end, positions, values = _padded(record.WORDS), [], []
     for at, shape in _sized_fields(record):
         *rows, length = (sizes[size] if isinstance(size, str) else size for size in shape)
-        positions += [at, at + 1, at + 2]
-        values += [end - at, length, prod(rows)]
-        end += length * prod(rows)
+        *padded_rows, stride = (_padded(sizes[size]) if isinstance(size, str) else size for size in shape)
+        positions += range(at, at + SPAN_WORDS)
+        values += [end - at, stride, prod(rows), length]
+        end += stride * prod(padded_rows)
     return Layout(end, np.array(positions, np.int64), np.array(values, np.int64))

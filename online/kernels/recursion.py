@@ -67,15 +67,21 @@ def _follow_scale(fit: Fit, size: float, alpha: float) -> None:
 
 
 @kernel
-def _learn_robustly(fit: Fit, columns: Columns, target: float, alpha: float) -> None:
-    innovation, precision = fit.innovation, fit.precision
-    prediction, leverage = predict(fit, columns.row, innovation, columns.width)
+def _has_new_direction(fit: Fit, columns: Columns, leverage: float) -> bool:
     for j in range(columns.width):
-        square = innovation[j] ** 2
-        if precision[j] == 0 and square > 0 and excites(fit, columns.origin, j, square / (1 + leverage), 1.0):
-            rotate(fit, columns, columns.row, target, 1.0, True)  # a new direction fits its first event
-            fit.increment = fit.slope = 0.0
-            return
+        pivot = fit.innovation[j] ** 2 / (1 + leverage)
+        if fit.precision[j] == 0 and pivot > 0 and excites(fit, columns.origin, j, pivot, 1.0):
+            return True
+    return False
+
+
+@kernel
+def _learn_robustly(fit: Fit, columns: Columns, target: float, alpha: float) -> None:
+    prediction, leverage = predict(fit, columns.row, fit.innovation, columns.width)
+    if fit.rank < columns.width and _has_new_direction(fit, columns, leverage):
+        rotate(fit, columns, columns.row, target, 1.0, True)  # a new direction fits its first event
+        fit.increment = fit.slope = 0.0
+        return
     residual = (target - prediction) / fit.unit
     pull = proximal_slope(residual, leverage, alpha)
     left = abs(residual - leverage * pull)
@@ -89,7 +95,7 @@ def _learn_robustly(fit: Fit, columns: Columns, target: float, alpha: float) -> 
     _follow_scale(fit, abs(target - prediction), alpha)
 
 
-@kernel
+@inline
 def learn(fit: Fit, sample: Sample, columns: Columns, target: float, alpha: float) -> None:
     """Learn the row in `columns`, which `sample` has already been offered."""
     fit.count += 1

@@ -6,6 +6,7 @@ from typing import Annotated
 from online.kernels.columns import Columns
 from online.kernels.fit import Fit, back_substitute, clear, rotate
 from online.kernels.jit import entry, inline, kernel
+from online.kernels.lanes import LANES, join, load, total_of
 from online.kernels.loss import alpha_loss
 from online.kernels.records import Matrix, Record, Vector, Words
 
@@ -53,10 +54,10 @@ def _measure(fit: Fit, sample: Sample, count: int, width: int, alpha: float) -> 
         coefficients[j] = fit.gain[j]
     back_substitute(fit, coefficients, width)
     for i in range(count):
-        residual, row = sample.targets[i], sample.rows[i]
-        for j in range(width):
-            residual -= coefficients[j] * row[j]
-        sample.residuals[i] = residual
+        fitted = join(0.0, 0.0, 0.0, 0.0)
+        for j in range(0, width, LANES):
+            fitted = fitted + load(coefficients, j) * load(sample.rows[i], j)
+        residual = sample.residuals[i] = sample.targets[i] - total_of(fitted)
         total += alpha_loss(residual, alpha)
     return total
 

@@ -11,7 +11,7 @@ import numpy as np
 from online.kernels.event import Event
 from online.kernels.fit import Fit
 from online.kernels.predictor import Predictor
-from online.kernels.records import Record, Vector, Words
+from online.kernels.records import Record, Vector, Words, aligned_copy
 from online.kernels.sample import FIRST_ROWS, SAMPLE_ROWS, Sample
 from online.predictors.schema import MAX_COLUMNS, Schema, arrival_order, as_number
 from online.predictors.tables import Indices
@@ -78,7 +78,7 @@ class Core:
         return Predictor(self.words)
 
     def copy(self, desk: Desk) -> "Core":
-        twin = Core(self.record, self.schema, self.sizes, self.words.copy(), desk)
+        twin = Core(self.record, self.schema, self.sizes, aligned_copy(self.words), desk)
         twin.monitored = self.monitored
         return twin
 

@@ -31,7 +31,7 @@ class Ticket(NamedTuple):
     def lay_out(self, event: Event) -> None:
         """Put the event back on the desk. Columns added since were absent from it."""
         words: Vector = np.frombuffer(self.words)
-        start, raw = event.served.start, event.raw
+        start, raw = event.served.start, Event(event.words, padded=True).raw
         event.words[start : start + Served.WORDS] = words[: Served.WORDS]
         raw[:] = ABSENT
         raw[: len(words) - Served.WORDS] = words[Served.WORDS :]
