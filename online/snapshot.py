@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from online.kernels.records import Words
+from online.kernels.records import Words, aligned_copy
 
 FORMAT_VERSION = 1
 _HEADER, _WORDS = "header.json", "words.f64"
@@ -53,7 +53,7 @@ def read(file: IO[bytes], name: str) -> tuple[dict[str, Any], list[Words]]:
 
 def _records(stream: IO[bytes], counts: list[int]) -> Iterable[Words]:
     for count in counts:
-        yield np.frombuffer(stream.read(8 * count), "<f8").astype(np.float64)
+        yield aligned_copy(np.frombuffer(stream.read(8 * count), "<f8"))
 
 
 def write_atomically(path: str | os.PathLike[str], fill: Callable[[IO[bytes]], None]) -> None:

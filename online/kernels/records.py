@@ -164,7 +164,7 @@ class Layout(NamedTuple):
 @lru_cache(maxsize=1024)
 def layout(record: Any, **sizes: int) -> Layout:
     """Place the sized arrays one after another, behind the fixed fields."""
-    end, positions, values = _padded(record.WORDS), [], []
+    end, positions, values = _padded(record.WORDS), list[int](), list[int]()
     for at, shape in _sized_fields(record):
         *rows, length = (sizes[size] if isinstance(size, str) else size for size in shape)
         *padded_rows, stride = (_padded(sizes[size]) if isinstance(size, str) else size for size in shape)
