@@ -35,9 +35,12 @@ def judge(sample: pl.Series, missing: list[str], categorical: bool = False) -> C
         return Column(NESTED)
     if sample.dtype in (pl.Categorical, pl.Enum):
         sample = sample.cast(pl.String)
+    sample = sample.drop_nulls()
     if sample.dtype == pl.String:
-        sample = sample.filter(~cells.is_missing(sample, missing)).str.strip_chars()
-    sample = sample.drop_nulls().head(SAMPLE_ROWS)
+        absent = cells.is_missing(sample.head(SAMPLE_ROWS), missing)
+        absent = cells.is_missing(sample, missing) if absent.any() else absent
+        sample = sample.head(len(absent)).filter(~absent).str.strip_chars()
+    sample = sample.head(SAMPLE_ROWS)
     if sample.is_empty():
         return None
     if sample.dtype in (pl.Date, pl.Datetime, pl.Time):
@@ -59,6 +62,10 @@ def judge(sample: pl.Series, missing: list[str], categorical: bool = False) -> C
         return Column(_kind_of_numbers(numbers.drop_nulls()), unit)
     seldom_repeats = sample.n_unique() > max(_ENOUGH_ROWS, 0.9 * len(sample))
     return Column(IDENTIFIER if seldom_repeats or _ROW_NUMBER_NAMES.fullmatch(folded(sample.name)) else TEXT)
+
+
+def is_constant(text: pl.Series) -> bool:
+    return len(text) >= _ENOUGH_ROWS and text.drop_nulls().n_unique() == 1
 
 
 def _kind_of_numbers(numbers: pl.Series) -> str:

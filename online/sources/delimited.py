@@ -64,7 +64,8 @@ class Delimited:
         text = [column for column in frame if column.dtype == pl.String]
         if frame[:, -1].has_nulls():  # polars fills short rows in silence
             quoted = sum(column.str.count_matches(self.separator, literal=True).sum() for column in text)
-            if count_bytes(data, self.separator) - quoted != frame.height * (frame.width - 1):
+            separators = count_bytes(data, self.separator) - quoted
+            if frame.width == 1 or separators != frame.height * (frame.width - 1):
                 return None
         if any(frame[name].str.contains(r"\w").any() for name in padding):
             return None

@@ -1,7 +1,7 @@
 """Events from a file or a pipe: CSV, TSV, JSON Lines or Parquet, gzipped or not."""
 
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
@@ -82,7 +82,8 @@ class FileSource(Source):
             else:
                 yield from self._read_what_is_new(rotating=False)
         while self._follow and not stop.wait(_POLL_SECONDS):
-            yield from self._read_what_is_new(rotating=True)
+            with suppress(FileNotFoundError):  # rotation is still moving files; look again
+                yield from self._read_what_is_new(rotating=True)
         if position is None and not self._table.rows and not stop.is_set():
             raise SourceError(" ".join([f"{feed.name} has no rows of data.", *self._tally.notes()]))
 
@@ -197,7 +198,7 @@ class FileSource(Source):
 
     def _read_frame(self, frame: pl.DataFrame, before: Bookmark, after: Bookmark, last: bool) -> Batch:
         batch = self._table.read(frame, last)
-        if self._is_file:
+        if after.path:  # a pipe has none
             self._bookmarks.move(before, after)
         return self._placed(batch)
 
@@ -214,7 +215,7 @@ class FileSource(Source):
                 if earlier and not bookmark:
                     raise rewritten(self._path, earlier)
             yield from self._turn_to(bookmark)
-            path = str(self._path.resolve())
+            path = str(self._path.resolve()) if self._is_file else ""
             bookmark = bookmark or parquet.start(path)
             for frame, moved in parquet.frames(replace(bookmark, path=path)):
                 batch, bookmark = self._read_frame(frame, bookmark, moved, last=False), moved

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from online.sources import cells, columns
+from online.sources import cells, columns, rows
 from online.sources.base import Batch, SourceError, Tally
 from online.sources.columns import Column
 from online.sources.numbers import NumberReader
 from online.sources.options import LINE, Roles, Spelling, find, folded, listed, match
-from online.sources.times import read_times
+from online.sources.timeline import Timeline
 
 
 class Table:
@@ -27,11 +27,10 @@ class Table:
         self.numbers = NumberReader(spelling, tally)
         self._columns: dict[str, Column] = {}
         self._parts: dict[str, str] = {}  # "target", "key" and so on, to the column's name
-        self._time: list[str] = []
-        self._date_format = spelling.date_format
+        self._timeline = Timeline(spelling.date_format, tally)
         self._named: list[str] = []  # features that the user asked for
         self._excluded: list[str] = []
-        self._empty: list[str] = []
+        self._idle: dict[str, str] = {}  # columns that cannot be judged yet, and why
         self._spelt: dict[str, str] = {}  # this file's names for the columns
         self.rows = 0
         if memory:
@@ -44,10 +43,10 @@ class Table:
             "asked": self._asked(),
             "columns": {name: vars(column).copy() for name, column in self._columns.items()},
             "parts": self._parts,
-            "time": self._time,
+            "time": self._timeline.names,
             "named": self._named,
             "excluded": self._excluded,
-            "date_format": self._date_format,
+            "date_format": self._timeline.date_format,
         }
 
     def _asked(self) -> dict[str, Any]:
@@ -66,9 +65,9 @@ class Table:
                     f"{value or 'none'}. Pass the same columns, or use a new --state."
                 )
         self._columns = {name: Column(**column) for name, column in memory["columns"].items()}
-        self._parts, self._time = memory["parts"], memory["time"]
+        self._parts, self._timeline.names = memory["parts"], memory["time"]
         self._named, self._excluded = memory["named"], memory["excluded"]
-        self._date_format = self._date_format or memory["date_format"]
+        self._timeline.date_format = self._timeline.date_format or memory["date_format"]
 
     def forget_spelling(self) -> None:
         """Another file may write its numbers in another way."""
@@ -84,7 +83,7 @@ class Table:
     def features(self) -> list[str]:
         if self._roles.features is not None:
             return [name for name in self._named if name in self._columns]
-        taken = {*self._parts.values(), *self._time, *self._excluded}
+        taken = {*self._parts.values(), *self._timeline.names, *self._excluded}
         return [
             name
             for name, column in self._columns.copy().items()
@@ -93,13 +92,13 @@ class Table:
 
     def describe(self) -> dict[str, Any]:
         known, features = self._columns.copy(), self.features
-        used = {*self._parts.values(), *self._time, *self._excluded, *features}
-        unused = {name: column.kind for name, column in known.items()} | dict.fromkeys(self._empty, "empty")
+        used = {*self._parts.values(), *self._timeline.names, *self._excluded, *features}
+        unused = {name: column.kind for name, column in known.items()} | self._idle
         return {
             "rows": self.rows,
             "dropped_rows": self._tally.dropped_rows,
             **self._parts,
-            "time": self._time,
+            "time": self._timeline.names,
             "features": features,
             "text_features": [name for name in features if not _is_numeric(known[name])],
             "left_out": {name: kind for name, kind in unused.items() if name not in used},
@@ -108,25 +107,37 @@ class Table:
 
     def read(self, frame: pl.DataFrame, last: bool = False) -> Batch:
         """The events in a frame. `last` says that no row follows, so its last row may hold totals."""
-        first = not self._parts
-        if first:
+        if not self._parts:
             self._assign([name for name in frame.columns if name != LINE])
-        frame = self._without_non_events(self._renamed(frame), last)
+        frame, key = (
+            rows.without_empty(self._renamed(frame), self._parts["target"], self._tally),
+            self._parts.get("key"),
+        )
+        if last:
+            frame = rows.without_totals(frame, key, self._tally)
         if frame.is_empty():
             return Batch(np.empty(0))
-        fresh = not self._columns
+        is_fresh = not self._columns
         self._judge(frame)
-        if fresh and not self._time:
-            self._time = self._evident_time(frame)
+        if is_fresh:
+            numeric = [name for name, column in self._columns.items() if _is_numeric(column)]
+            frame = rows.without_units(frame, numeric, self._missing, self._tally)
+        if is_fresh and not self._timeline.names:
+            taken = {*self._parts.values(), *self._excluded, *self._named}
+            self._timeline.choose(
+                frame, {name: c.kind for name, c in self._columns.items() if name not in taken}
+            )
+        if key and (frame := rows.with_keys(frame, key, self._tally)).is_empty():
+            return Batch(np.empty(0))
         self._check(frame)
+        return self._events(frame)
 
+    def _events(self, frame: pl.DataFrame) -> Batch:
         features, part = self.features, self._parts.get
         numeric = [name for name in features if _is_numeric(self._columns[name])]
         numeric += [name for name in (part("target"), part("prediction")) if name]
         values = self.numbers.read(frame, {name: self._columns.get(name) for name in numeric})
-        values |= {
-            name: cells.read_text(frame[name], self._missing) for name in features if name not in values
-        }
+        values |= {name: self._read_text(frame, name) for name in features if name not in values}
         table = pl.DataFrame([values[name] for name in features]) if features else None
         target = values[self._parts["target"]]
         if not self.rows and table is not None and (exact := columns.exact_predictors(table, target)):
@@ -134,7 +145,7 @@ class Table:
                 f"The target is an exact linear function of {listed(exact)} in the first rows. If those are "
                 "not known before the target is, leave them out with --exclude."
             )
-        time = self._read_time(frame) if self._time else None
+        time = self._timeline.read(frame)
         self.rows += frame.height
         version = self._roles.model_version and find(
             self._roles.model_version, frame.columns, "--model-version"
@@ -156,7 +167,7 @@ class Table:
             for part in ("target", "prediction", "key", "model_version")
             if (name := getattr(roles, part))
         }
-        self._time = [find(name, names, "--time") for name in roles.time]
+        self._timeline.names = [find(name, names, "--time") for name in roles.time]
         self._excluded = [find(name, names, "--exclude") for name in roles.exclude]
         named = [find(name, names, "--features") for name in roles.features or ()]
         named += [find(name, names, "--categorical") for name in roles.categorical]
@@ -169,7 +180,7 @@ class Table:
 
     def _renamed(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The frame with the names that the first file had."""
-        needed = [*self._parts.values(), *self._time, *self.features]
+        needed = [*self._parts.values(), *self._timeline.names, *self.features]
         present = set(frame.columns)
         for name in {*needed, *self._columns, *self._excluded} - present:
             if (spelt := match(name, frame.columns)) is not None:
@@ -179,40 +190,20 @@ class Table:
                 raise SourceError(f"The column {name!r}, which earlier rows had, is gone.")
         return frame
 
-    def _without_non_events(self, frame: pl.DataFrame, last: bool) -> pl.DataFrame:
-        def without(rows: pl.Series, reason: str) -> pl.DataFrame:
-            if not rows.any():
-                return frame
-            self._tally.drop(reason, frame[LINE].filter(rows)[0], times=int(rows.sum()))
-            return frame.filter(~rows)
-
-        target, key = frame[self._parts["target"]], self._parts.get("key")
-        # In a table of one column, an empty row is a missing target.
-        if frame.width > 2 and (target.has_nulls() or target.dtype == pl.String):
-            stripped = frame.drop(LINE).with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
-            frame = without(
-                stripped.select(pl.all_horizontal(pl.all().is_null())).to_series(), "they are empty"
-            )
-        label = frame[:, 0]
-        # Among a few rows, "Total" may be one key like the others.
-        if last and len(label) and label.dtype == pl.String and (label.name != key or len(label) > 20):
-            totals = label.str.contains(r"(?i)^\s*((grand )?totals?|sum):?\s*$").fill_null(False)
-            if totals[-1] and totals.sum() == 1:
-                frame = without(totals, "they hold totals")
-        if key:
-            frame = frame.with_columns(cells.read_text(frame[key]))
-            frame = without(frame[key].is_null(), "they have no key")
-        return frame
-
     def _judge(self, frame: pl.DataFrame) -> None:
         categorical = set(map(folded, self._roles.categorical))
-        self._empty = []
+        self._idle = {}
         for name in frame.columns:
-            if name != LINE and name not in self._columns:
-                if column := columns.judge(frame[name], self._missing, folded(name) in categorical):
-                    self._columns[name] = column
-                else:
-                    self._empty.append(name)
+            if name == LINE or name in self._columns:
+                continue
+            column = columns.judge(frame[name], self._missing, folded(name) in categorical)
+            is_chosen = name in self._named or name in self._parts.values()
+            if column is None:
+                self._idle[name] = "empty"
+            elif column.kind == columns.TEXT and not is_chosen and columns.is_constant(frame[name]):
+                self._idle[name] = "always the same"  # as a feature, it would only turn the default lags off
+            else:
+                self._columns[name] = column
 
     def _check(self, frame: pl.DataFrame) -> None:
         for part in ("target", "prediction"):
@@ -232,41 +223,15 @@ class Table:
                     f"The column {name!r} holds {self._columns[name].kind}; it cannot be a feature."
                 )
 
-    def _evident_time(self, frame: pl.DataFrame) -> list[str]:
-        """The one column of dates, with the one column of times of day, if they can be read without help."""
-        taken = {*self._parts.values(), *self._excluded, *self._named}
-        kinds = {name: column.kind for name, column in self._columns.items() if name not in taken}
-        dates = [name for name, kind in kinds.items() if kind in (columns.DATE, columns.TIME_NUMBER)]
-        clocks = [name for name, kind in kinds.items() if kind == columns.CLOCK]
-        if len(dates) != 1:
-            return []
-        try:
-            times = read_times([frame[dates[0]]], self._date_format)[0]
-        except SourceError as error:
-            self._tally.say(f"No times were used. {error}")
-            return []
-        if 2 * times.count() <= frame[dates[0]].count():
-            return []
-        return dates + clocks if len(clocks) == 1 and (times == times.dt.truncate("1d")).all() else dates
-
-    def _read_time(self, frame: pl.DataFrame) -> np.ndarray:
-        times, self._date_format = read_times([frame[name] for name in self._time], self._date_format)
-        if times.has_nulls():
-            unread = frame.select(LINE, *self._time).filter(times.is_null())
-            line, *values = unread.row(0)
-            example = " ".join(str(value) for value in values if value is not None)
-            if not self.rows and example and 2 * unread.height > frame.height:
-                raise SourceError(
-                    f"{example[:60]!r} at line {line:,} is not a date in a known spelling (--time). Pass "
-                    "its pattern, such as --date-format '%d/%m/%Y %H:%M'."
-                )
-            self._tally.count("Rows without a readable time", line, example, unread.height)
-        steps = times.head(columns.SAMPLE_ROWS).diff().cast(pl.Int64)
-        if not self.rows and (steps < 0).sum() > 9 * max((steps > 0).sum(), 1):
+    def _read_text(self, frame: pl.DataFrame, name: str) -> pl.Series:
+        text = cells.read_text(frame[name], self._missing)
+        fractions = text.head(100).str.contains(r"^-?\d+[.,]\d+$")
+        if 2 * fractions.sum() > len(fractions) and folded(name) not in map(folded, self._roles.categorical):
             self._tally.say(
-                "The newest rows come first, so the past was predicted from the future. Sort them."
+                f"The column {name!r} began with text, so its numbers count as categories too. If that text "
+                "stands for no value, name it with --missing."
             )
-        return times.to_numpy()
+        return text
 
 
 def _is_numeric(column: Column) -> bool:
