@@ -10,6 +10,7 @@ import numpy as np
 
 from online.kernels.event import Event
 from online.kernels.fit import Fit
+from online.kernels.lanes import LANES
 from online.kernels.predictor import Predictor
 from online.kernels.records import Record, Vector, Words, aligned_copy
 from online.kernels.sample import FIRST_ROWS, SAMPLE_ROWS, Sample
@@ -26,7 +27,8 @@ _NO_PLAN: Plan = np.zeros(1, np.int64), (object(),)  # no dict matches it
 
 @lru_cache(maxsize=MAX_COLUMNS)
 def _packer(count: int) -> Callable[..., None]:
-    return struct.Struct(f"{3 + count}d").pack_into
+    gap = 8 * (-Event.WORDS % LANES)  # arrays start on a whole lane
+    return struct.Struct(f"3d{gap}x{count}d").pack_into
 
 
 @lru_cache(maxsize=1024)
