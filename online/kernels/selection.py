@@ -10,7 +10,7 @@ from online.kernels.jit import entry, inline
 from online.kernels.predictor import Predictor
 from online.kernels.records import Matrix, Record, Vector, Words
 from online.kernels.recursion import learn
-from online.kernels.sample import is_full, offer
+from online.kernels.sample import MODULUS, is_full, offer
 
 
 class Survey(Record):
@@ -20,7 +20,7 @@ class Survey(Record):
     mean: float
     squares: float  # of the targets about their mean
     history: Annotated[Vector, "lags"]  # the latest targets, newest first
-    # α < 2: the first events, so that a short stream is ranked exactly.
+    # α < 2: a uniform sample, larger than the model's, on which finalists are refitted.
     room: int
     targets: Annotated[Vector, "kept"]
     rows: Annotated[Matrix, "kept", "width"]
@@ -42,6 +42,8 @@ def _learn(survey: Survey, event: Event, y: float) -> None:
     surprise = target - survey.mean
     survey.mean += surprise / columns.count
     survey.squares += surprise * (target - survey.mean)
+    if place >= survey.room:  # the model's sample has just drawn a random number
+        place = int(model.sample.random / MODULUS * columns.count)
     if place < survey.room:
         survey.targets[place] = target
         for j in range(columns.width):

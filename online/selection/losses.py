@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lstsq
 
-from online.kernels.fit import INPUT_ROUNDING
+from online.kernels.fit import INPUT_ROUNDING, Fit
 from online.kernels.records import Matrix, Vector
 from online.kernels.sample import SAMPLE_ROWS, Solver, solve
 from online.kernels.selection import Survey
@@ -36,12 +36,13 @@ class Losses:
 
     Below 2 the factor is a quadratic model of the loss. It is accurate for the subsets that fit nearly as well
     as all columns, which are the ones that can win, so it serves to screen. Finalists are then refitted.
+    After a shift the quadratic cannot be trusted. The losses are then the sample's, and `events` is its size.
     """
 
     def __init__(self, survey: Survey) -> None:
         model = survey.model
         fit, columns = model.long, model.columns
-        self._alpha, self._events, self._origin = model.alpha, columns.count, columns.origin
+        self._alpha, self._origin = model.alpha, columns.origin
         active = fit.precision > 0
         roots = fit.precision[active] ** -0.5
         triangle = (np.triu(fit.factor, 1) + np.eye(columns.width))[active] * roots[:, None]
@@ -53,14 +54,37 @@ class Losses:
             active, 1e-14, 1e-11 + 10 * INPUT_ROUNDING * abs(self._origin) * roots[0] / norms
         )
         self._curvature = fit.unit ** (model.alpha - 2) / 2 if fit.started else 1.0
-        self._least = fit.loss
-        self.exact = model.alpha == 2
+        self._least, self.events, self.exact = fit.loss, columns.count, True
+        self.refitted = False  # whether the losses are those of exact fits to the sample
         if model.alpha < 2:
-            self.exact = columns.count <= min(survey.room, exact_events(columns.width))
-            source = survey if self.exact else model.sample
-            self._rows, self._targets = source.rows[: columns.count], source.targets[: columns.count]
-            self._sampled_least = self._refit(list(range(columns.width)))
-            self._least = self._sampled_least if self.exact else fit.loss
+            self._use_sample(survey)
+
+    def _use_sample(self, survey: Survey) -> None:
+        kept, width = min(self.events, survey.room), survey.model.columns.width
+        size = min(kept, exact_events(width))
+        sample = np.sort(np.random.default_rng(0).choice(kept, size, replace=False))
+        self._rows, self._targets = survey.rows[sample], survey.targets[sample]
+        self._sampled_least = self._refit(list(range(width)))
+        self.exact = size == self.events
+        if self.exact or self._has_shifted(survey.model.long):
+            self.refitted, self._least, self._curvature = (
+                True,
+                self._sampled_least,
+                self._curvature * size / self.events,
+            )
+            self.events = size
+
+    def _has_shifted(self, fit: Fit) -> bool:
+        """Does the sample contradict the recursion's coefficients, or its loss?"""
+        coefficients = np.linalg.solve(fit.factor + np.eye(len(fit.gain)), fit.gain)
+        losses = np.abs(self._targets - self._rows @ coefficients) ** self._alpha
+        # On a stationary stream they lose about k/(2λ) more on the sample than its own fit does.
+        usual = (fit.rank + 3) * self._alpha * losses.mean() / 2
+        error = 4 * losses.std() / np.sqrt(len(losses))
+        return bool(
+            losses.sum() - self._sampled_least > 3 * usual
+            or abs(fit.loss / fit.count - losses.mean()) > error
+        )
 
     def screen(self, chosen: list[int]) -> tuple[float, int]:
         """The loss by the quadratic model, and the rank of the chosen columns."""
@@ -73,11 +97,11 @@ class Losses:
     def measure(self, chosen: list[int]) -> tuple[float, int]:
         """The same, as accurately as the state allows."""
         loss, rank = self.screen(chosen)
-        if self._alpha == 2 or (not self.exact and loss <= (1 + NEAR) * self._least):
+        if self._alpha == 2 or (not self.refitted and loss <= (1 + NEAR) * self._least):
             return loss, rank
-        if self.exact:
+        if self.refitted:
             return self._refit(chosen), rank
-        scaled_up = (self._refit(chosen) - self._sampled_least) * self._events / len(self._rows)
+        scaled_up = (self._refit(chosen) - self._sampled_least) * self.events / len(self._rows)
         return self._least + max(scaled_up, NEAR * self._least), rank
 
     def _refit(self, chosen: list[int]) -> float:

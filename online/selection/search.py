@@ -26,15 +26,20 @@ class Scoreboard:
     """The criteria of the models tried so far."""
 
     def __init__(
-        self, survey: Survey, groups: list[list[int]], loss: Callable[[list[int]], tuple[float, int]]
+        self,
+        survey: Survey,
+        groups: list[list[int]],
+        loss: Callable[[list[int]], tuple[float, int]],
+        events: int,
     ):
-        self._alpha, self._events, self._groups, self._loss = (
+        """`loss` covers `events` events. If they are a sample, the figures are scaled up to the whole stream."""
+        count = survey.model.columns.count
+        self._groups, self._loss, self._events = groups, loss, events
+        self._alpha, self._spread, self._scale = (
             survey.model.alpha,
-            survey.model.columns.count,
-            groups,
-            loss,
+            sqrt(survey.squares / count),
+            count / events,
         )
-        self._spread = sqrt(survey.squares / self._events)
         self.known: dict[Model, dict[str, float]] = {}
 
     def add(self, models: Iterable[Model]) -> None:
@@ -42,7 +47,8 @@ class Scoreboard:
         if new:
             losses, ranks = np.array([self._loss(self._columns(model)) for model in new]).T
             figures = criteria(self._alpha, self._events, self._spread, losses, ranks)
-            figures |= {"hindsight_loss": losses, "parameters": ranks}
+            figures = {name: values * self._scale for name, values in figures.items()}
+            figures |= {"hindsight_loss": losses * self._scale, "parameters": ranks}
             for model, row in zip(new, np.column_stack(list(figures.values())).tolist(), strict=True):
                 self.known[model] = dict(zip(figures, row, strict=True))
 
@@ -125,7 +131,8 @@ def rank(survey: Survey, groups: dict[Hashable, list[int]], space: Space, top: i
     """`groups` gives each feature's columns; a text feature has several, which enter and leave together."""
     alpha, losses, names = survey.model.alpha, Losses(survey), list(groups)
     screened, final = (
-        Scoreboard(survey, list(groups.values()), loss) for loss in (losses.screen, losses.measure)
+        Scoreboard(survey, list(groups.values()), loss, losses.events)
+        for loss in (losses.screen, losses.measure)
     )
     if space.is_small:
         screened.add(space.everything())
@@ -133,7 +140,7 @@ def rank(survey: Survey, groups: dict[Hashable, list[int]], space: Space, top: i
         if not space.is_small:
             _search_locally(screened, space, criterion)
         final.add(screened.leaders(criterion, max(RUNNERS_UP, top if criterion == RANKED_BY[0] else 0)))
-    if alpha < 2 and losses.exact and survey.model.columns.width <= POLISHED_COLUMNS:
+    if alpha < 2 and losses.refitted and survey.model.columns.width <= POLISHED_COLUMNS:
         final.descend(final.leaders(RANKED_BY[0], 1)[0], RANKED_BY[0], space.steps)
 
     def best(criterion: str, count: int) -> list[Candidate]:

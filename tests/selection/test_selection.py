@@ -113,6 +113,15 @@ def test_a_long_stream_is_ranked_in_bounded_memory():
     assert losses == pytest.approx(exact, rel=0.05)
 
 
+def test_a_long_drifting_stream_lets_in_no_noise_features():
+    X, y = regression(80_000)
+    y += np.arange(len(y)) * 1e-4
+    best = select(X, y, alphas=1.2, top=1).best
+    assert best.features == ["x1", "x3"]
+    exact = naive_least_loss(np.column_stack([np.ones(len(y)), X[:, [1, 3]]]), y, 1.2)
+    assert best.hindsight_loss == pytest.approx(exact, rel=0.01)
+
+
 def test_many_features_are_searched_locally():
     X, y = regression(3000, features=40)
     X[:, 0] = X[:, 1] - 0.5 * X[:, 3] + 0.3 * X[:, 0]  # the best single feature, and in no good model
