@@ -63,6 +63,9 @@ def main():
         return write_rows(options.write, options.rows)
 
     with TemporaryDirectory() as folder:
+        # Both sides start from cached bytecode, as they do after `pip install`.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = f"{folder}/bytecode"
         # In another process, since a child's peak memory starts from its parent's.
         measure([sys.executable, __file__, "--rows", str(options.rows), "--write", folder])
         commands = {
@@ -73,6 +76,7 @@ def main():
             "Vowpal Wabbit": [*VW, "--data", f"{folder}/rows.vw", "--progress", "1000000000"],
         }
         measure(commands["online run, 1,000 rows"])  # compiles, if need be
+        measure([*VW, "--version"])
         rounds = [
             {name: measure(command) for name, command in commands.items()} for _ in range(options.repeats)
         ]

@@ -1,5 +1,7 @@
 """The command line."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -19,7 +21,12 @@ COMMANDS = {
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # Imports make many objects that live for good. Searching them for garbage, as they are made and
+        # again at exit, is a large part of a short run.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,

@@ -70,8 +70,9 @@ class Feed:
     def progress(self) -> float | None:
         return None if self.is_pipe or self.growing else self._file.tell() / max(self._status.st_size, 1)
 
-    def read(self, size: int = BLOCK_BYTES) -> bytes:
-        """About `size` bytes; fewer, or none, if no more have come yet. Sets `ended` at the end."""
+    def read(self) -> bytes:
+        """About a block; less, or nothing, if no more has come yet. Sets `ended` at the end."""
+        size = BLOCK_BYTES
         if self.is_pipe:
             raw = self._gather(size)
         elif self.growing and self._was_overwritten():

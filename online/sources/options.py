@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from online.sources.base import SourceError
 
@@ -43,6 +44,7 @@ class Spelling:
             )
 
 
+@lru_cache(maxsize=2**15)
 def folded(name: str) -> str:
     """A column's name without the differences that people do not mean: case, spacing and underscores."""
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()

@@ -1,11 +1,10 @@
 """Rows that are not events. Each is counted as it is left out."""
 
-from collections.abc import Sequence
-
 import polars as pl
 
 from online.sources import cells
 from online.sources.base import Tally
+from online.sources.columns import NUMBER, judge
 from online.sources.options import LINE
 
 _TOTAL = r"(?i)^\s*((grand )?totals?|sum):?\s*$"
@@ -32,17 +31,20 @@ def without_totals(frame: pl.DataFrame, key: str | None, tally: Tally) -> pl.Dat
     return _without(frame, totals, "they hold totals", tally) if totals[-1] and totals.sum() == 1 else frame
 
 
-def without_units(
-    frame: pl.DataFrame, numeric: Sequence[str], missing: Sequence[str], tally: Tally
-) -> pl.DataFrame:
-    """For the first rows of a table: a row of words, such as "kg", above columns of numbers."""
-    if not numeric or any(frame[name].dtype != pl.String for name in numeric):
+def without_units(frame: pl.DataFrame, missing: list[str], tally: Tally) -> pl.DataFrame:
+    """For the first rows of a table: a row without numbers that has words, such as "kg", above numbers."""
+    table = frame.drop(LINE)
+    if len(table) < 2 or any(dtype != pl.String for dtype in table.dtypes):
         return frame
-    first = pl.Series(frame.select(numeric).row(0), dtype=pl.String)
-    words = first.filter(~cells.is_missing(first, missing))
-    if words.is_empty() or words.str.contains(r"(?i)^\W*(\d|true|false|inf)").any() or len(frame) == 1:
+    first = pl.Series(table.row(0), dtype=pl.String)
+    if first.str.contains(r"(?i)^\W*(\d|true|false|inf\b)").any():
         return frame
-    tally.drop("they hold units, not values", frame[LINE][0], ", ".join(words))
+    below = (
+        judge(table[1:, int(index)], missing) for index in (~cells.is_missing(first, missing)).arg_true()
+    )
+    if not any(column and column.kind == NUMBER for column in below):
+        return frame
+    tally.drop("they hold units, not values", frame[LINE][0], ", ".join(first.drop_nulls()))
     return frame.slice(1)
 
 

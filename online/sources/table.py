@@ -118,10 +118,9 @@ class Table:
         if frame.is_empty():
             return Batch(np.empty(0))
         is_fresh = not self._columns
-        self._judge(frame)
         if is_fresh:
-            numeric = [name for name, column in self._columns.items() if _is_numeric(column)]
-            frame = rows.without_units(frame, numeric, self._missing, self._tally)
+            frame = rows.without_units(frame, self._missing, self._tally)
+        self._judge(frame)
         if is_fresh and not self._timeline.names:
             taken = {*self._parts.values(), *self._excluded, *self._named}
             self._timeline.choose(

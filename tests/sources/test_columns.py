@@ -1,0 +1,102 @@
+"""Which columns become features."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from online.sources import feed
+from online.sources.base import SourceError
+from tests.sources.reading import read
+
+
+@pytest.fixture
+def table(saved):
+    random, rows = np.random.default_rng(0), np.arange(100)
+    columns = {
+        "n": rows + 1,
+        "ID": random.permutation(rows),
+        "created_at": 1_700_000_000 + 60 * rows,
+        "request": [f"r-{row:x}-q" for row in rows],
+        "host": ["web"] * 100,
+        "unused": [None] * 100,
+        "Response Time": random.exponential(size=100),
+        "NO": random.integers(0, 50, 100),
+        "region": random.choice(["NA", "EU"], 100),
+        "rooms": random.choice(["1", "2", "3+"], 100),
+        "open": random.random(100) < 0.5,
+        "y": random.normal(size=100),
+    }
+    return saved(pl.DataFrame(columns).write_csv())
+
+
+def test_only_measurements_and_categories_become_features(table):
+    result = read(table)
+    assert result.facts["features"] == ["Response Time", "NO", "region", "rooms", "open"]
+    assert result.facts["text_features"] == ["region", "rooms"]
+    assert result.facts["time"] == ["created_at"]
+    assert list(result.facts["left_out"]) == ["n", "ID", "request", "host", "unused"]
+    assert set(result.frame["region"]) == {"NA", "EU"}
+    assert set(result.frame["open"]) == {0.0, 1.0}
+
+
+def test_the_user_has_the_last_word(table):
+    assert read(table, features=["n", "response_time"]).facts["features"] == ["n", "Response Time"]
+    assert read(table, features=[]).facts["features"] == []
+    assert read(table, exclude=["no", "rooms", "open"]).facts["features"] == ["Response Time", "region"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"exclude": ["regoin"]}, "'regoin' .--exclude.. Did you mean 'region'"),
+        ({"crossed": ["nope"]}, "--interactions"),
+        ({"features": ["y"]}, "is the target"),
+        ({"prediction": "y"}, "cannot play another part"),
+        ({"prediction": "region"}, "prediction 'region' must hold numbers"),
+    ],
+)
+def test_wrong_parts_are_refused(table, options, message):
+    with pytest.raises(SourceError, match=message):
+        read(table, **options)
+
+
+def test_keys_stay_text(saved):
+    assert read(saved("k,y\n007,1\n7,2\nNA,3\n7.0,4\n"), key="k").frame["key"].to_list() == [
+        "007",
+        "7",
+        "NA",
+        "7.0",
+    ]
+
+
+def test_a_column_whose_values_come_late(saved, monkeypatch):
+    monkeypatch.setattr(feed, "BLOCK_BYTES", 200)
+    frame = read(saved("a,b,y\n" + ",NA,1\n" * 100 + "2.5,red,1\n" * 3)).frame
+    assert frame.select("a", "b").row(-1) == (2.5, "red")
+
+
+def test_numbers_in_a_column_that_began_with_text_are_pointed_out(saved, monkeypatch):
+    monkeypatch.setattr(feed, "BLOCK_BYTES", 20)
+    assert "'x' began with text" in read(saved("x,y\npending,1\nlater,2\n" + "1.5,2\n" * 5)).notes
+
+
+def test_json_nesting_and_absent_members(saved):
+    lines = [
+        '{"x": {"size": 2.5, "paris": 1}, "y": 1}',
+        '{"x": {"size": 3.5, "rome": true}, "y": 2}',
+        '{"y": 3}',
+    ]
+    frame = read(saved("\n".join(lines))).frame
+    assert frame.select("x.size", "x.paris", "x.rome").rows() == [(2.5, 1, 0), (3.5, 0, 1), (None, 0, 0)]
+
+
+def test_a_target_that_the_features_give_away(saved):
+    frame = pl.DataFrame(np.random.default_rng(1).integers(0, 99, (60, 3)), schema=["a", "b", "c"])
+    exact = frame.with_columns(y=pl.col("a") + pl.col("c"))
+    assert "exact linear function of 'a', 'c' in" in read(saved(exact.write_csv())).notes
+    assert read(saved(exact.drop("c").write_csv())).notes == ""
+
+
+def test_newest_first_is_pointed_out(saved):
+    text = "day,y\n" + "".join(f"2024-01-{day:02},1\n" for day in range(28, 0, -1))
+    assert "newest rows come first" in read(saved(text)).notes
