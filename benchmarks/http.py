@@ -101,7 +101,9 @@ class Traffic:
             for row, target in zip(X.tolist(), y.tolist(), strict=True)
         ]
         if lines == 1:
-            requests = [f"/v1/streams/{k}/observe\t{json.dumps(e)}" for k, e in zip(keys, events, strict=True)]
+            requests = [
+                f"/v1/streams/{k}/observe\t{json.dumps(e)}" for k, e in zip(keys, events, strict=True)
+            ]
         else:
             rows = [json.dumps({"key": key} | event) for key, event in zip(keys, events, strict=True)]
             starts = range(0, count - lines + 1, lines)

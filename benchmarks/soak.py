@@ -38,7 +38,9 @@ def soak(minutes: float, streams: int, batch_connections: int) -> None:
         loads = {kind: job.result() for kind, job in jobs.items()}
         check_learnt(service, list(loads.values()))
     for kind, load in loads.items():
-        print(f"{kind}: {load.events_per_second:,.0f} events/s, p50 {load.p50_ms:.1f} ms, p99 {load.p99_ms:.1f} ms")
+        print(
+            f"{kind}: {load.events_per_second:,.0f} events/s, p50 {load.p50_ms:.1f} ms, p99 {load.p99_ms:.1f} ms"
+        )
     print(f"{len(scrapes)} scrapes of {streams:,} streams; the slowest took {max(scrapes, default=0):.2f} s")
 
 

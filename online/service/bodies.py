@@ -15,7 +15,7 @@ MAX_EVENT_BYTES = 1 << 20
 MAX_LINES = 100_000
 
 
-class Refusal(Exception):
+class Refusal(ValueError):
     """An answer other than 200. `facts` stand beside `detail` in its body."""
 
     def __init__(self, status: int, detail: str, **facts: Any) -> None:

@@ -89,6 +89,8 @@ class Front:
             if kind == "predict" and commands.changes_nothing(command):
                 return command(self._store.state)
             return await self._store.submit((kind, key, body), command)
+        except Refusal:
+            raise
         except (ValueError, TypeError) as error:
             raise Refusal(commands.status_of(error), str(error)) from None
         except WriteError as error:

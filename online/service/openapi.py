@@ -1,5 +1,6 @@
 """Describes the routes that `front` answers, which FastAPI never sees."""
 
+import json
 from typing import Any
 
 from fastapi import FastAPI
@@ -41,6 +42,13 @@ _REFUSALS = {
 }
 
 
+def _pair_as_array(schema: dict[str, Any]) -> dict[str, Any]:
+    """An interval's two ends are alike, and more tools read `items` than `prefixItems`."""
+    if (ends := schema.get("prefixItems")) and all(end == ends[0] for end in ends):
+        schema["items"] = schema.pop("prefixItems")[0]
+    return schema
+
+
 def describe_commands(app: FastAPI) -> None:
     """Call this after the last route has been added."""
     document = app.openapi()
@@ -67,4 +75,5 @@ def describe_commands(app: FastAPI) -> None:
         document["paths"].setdefault(path, {})[method] = operation
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{}, {"token": []}]
+    document = json.loads(json.dumps(document), object_hook=_pair_as_array)
     app.openapi = lambda: document  # type: ignore[method-assign]

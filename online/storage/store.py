@@ -6,12 +6,12 @@ import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec import msgpack
 
+from online.snapshot import StateError
 from online.storage.checkpoint import restore
 from online.storage.database import Database
 from online.storage.ids import RecentIds
@@ -31,6 +31,17 @@ log = logging.getLogger("online")
 
 class WriteError(Exception):
     """The command could not be logged, and was not applied."""
+
+
+def _replay(parse: Callable[..., Command], entry: Entry, state: State) -> None:
+    try:
+        parse(*entry)(state)
+    except (ValueError, TypeError):
+        pass  # it was refused the first time too
+    except (MemoryError, OSError):
+        raise  # it may well have been acknowledged
+    except Exception:
+        log.exception("A logged %r command failed, and is left out.", entry[0])
 
 
 class Store:
@@ -72,13 +83,18 @@ class Store:
         for number in range(position + 1, self.upkeep.position + 1):
             state.now, entries = msgpack.decode(self.database.read("log", number))
             for entry in entries:
-                with suppress(Exception):  # it was refused the first time too
-                    parse(*entry)(state)
+                _replay(parse, entry, state)
         state.now = None
         if root and (state.fleet.settings, state.ids.window) == (settings, id_window):
             return
         if root:
-            fleet.merge(state.fleet)
+            try:
+                fleet.merge(state.fleet)
+            except ValueError as error:
+                raise StateError(
+                    f"{self.database.path} does not fit these settings: {error}. "
+                    "Put the setting back, or use another state folder."
+                ) from None
             fleet.clock, state.fleet, state.ids.window = state.fleet.clock, fleet, id_window
         self.upkeep.checkpoint_now(state)
 

@@ -41,15 +41,15 @@ class Sender:
         return http.post("/v1/events", content=ndjson({"key": self.key} | event for event in events))
 
 
-@pytest.mark.parametrize("kills", [1, pytest.param(20, marks=pytest.mark.system)])
-def test_acknowledged_events_survive_kills_under_load_and_count_once(tmp_path, kills):
+@pytest.mark.system
+def test_acknowledged_events_survive_20_kills_under_load_and_count_once(tmp_path):
     senders = [Sender(f"k{n}", size) for n, size in enumerate([1, 1, 1, 1, 20, 300])]
     allowed, stop, rng = threading.Event(), threading.Event(), random.Random(0)
     with Server(tmp_path, "checkpoint_bytes = 50_000") as server, ThreadPoolExecutor(len(senders)) as pool:
         allowed.set()
         jobs = [pool.submit(sender.run, server.url, allowed, stop) for sender in senders]
         try:
-            for _ in range(kills):
+            for _ in range(20):
                 goal = senders[0].acknowledged + rng.randrange(20, 60)
                 until(lambda goal=goal: senders[0].acknowledged >= goal)
                 allowed.clear()

@@ -1,5 +1,6 @@
 import numpy as np
 import polars as pl
+import pytest
 
 from online import Fleet
 from online.service import feeds
@@ -9,6 +10,7 @@ from online.storage.state import State
 from tests.service.harness import Server, until
 
 
+@pytest.mark.system
 def test_a_followed_file_counts_each_row_once_across_a_kill(tmp_path):
     def rows(count):
         return "".join(f"{'ab'[n % 2]},{n % 13},{n % 7}\n" for n in range(count))

@@ -125,6 +125,7 @@ def test_many_streams_are_paged_capped_and_counted(tmp_path):
         assert (full.status_code, "max_streams" in full.text) == (409, True)
 
 
+@pytest.mark.system
 def test_idle_streams_expire_without_new_events_and_stay_gone(tmp_path):
     with Server(tmp_path, "expire_after = 0.3") as server:
         server.post("idle", "observe", y=1)

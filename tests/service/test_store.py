@@ -10,7 +10,6 @@ from contextlib import closing, suppress
 import pytest
 
 from online.service import commands
-from online.service.bodies import Refusal
 from online.snapshot import StateError
 from online.storage import upkeep
 from online.storage.database import FILE_NAME, FORMAT_VERSION
@@ -33,7 +32,7 @@ def drive(store, entries, after=lambda: None):
         running = asyncio.create_task(store.run())
         for entry in entries:
             with suppress(WriteError):
-                with suppress(ValueError, TypeError, Refusal):
+                with suppress(ValueError, TypeError):
                     await store.submit(entry, commands.parse(*entry))
                 logged.append(entry)
             after()
@@ -206,7 +205,7 @@ def truncate(folder):
 def test_unusable_state_is_refused_and_left_as_it_was(used, harm, settings, message):
     harm(used)
     before = (used / FILE_NAME).read_bytes()
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(StateError, match=message):
         open_store(used, **settings)
     assert (used / FILE_NAME).read_bytes() == before
 
