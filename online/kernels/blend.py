@@ -62,7 +62,7 @@ def temper(blend: Blend, member: int, prediction: float, leverage: float) -> flo
     """Pull a fit that extrapolates towards the last target, by their variances."""
     if leverage <= 1:
         return prediction
-    doubt = blend.losses[member] * (leverage - 1) / (blend.losses[LAST] + TINY)
+    doubt = (leverage - 1) * ((blend.losses[member] + TINY) / (blend.losses[LAST] + TINY))
     return blend.last + (prediction - blend.last) / (1 + doubt)
 
 
@@ -86,7 +86,8 @@ def _mixture_less_long(blend: Blend, members: Vector) -> float:
 
 @inline
 def combine(blend: Blend, members: Vector) -> float:
-    return members[LONG] + _mixture_less_long(blend, members) * (blend.odds / (1 + blend.odds))
+    share = min(1.001 * blend.odds / (1 + blend.odds), 1.0)  # reaches 1: the long fit may be very far off
+    return members[LONG] + _mixture_less_long(blend, members) * share
 
 
 @inline
@@ -141,9 +142,12 @@ def reweigh(blend: Blend, members: Vector, target: float, alpha: float) -> None:
         alpha_losses(target - load(members, 0), alpha),
         alpha_losses(target - load(members, LANES), alpha),
     )
-    cap = max(
-        blend.least_loss / 2, 4 * least_of(lesser(first, second))
-    )  # one wild event must not bury a member
+    # One wild event must not bury a member, nor, if it fools them all, drown what the next ones show.
+    closest = least_of(lesser(first, second))
+    if closest > blend.least_loss > 1e-100:
+        shrink, closest = blend.least_loss / closest, blend.least_loss
+        first, second = first * shrink, second * shrink
+    cap = max(blend.least_loss / 2, 4 * closest)
     first = LOSS_DISCOUNT * load(losses, 0) + (lesser(first, cap) + TINY)
     second = LOSS_DISCOUNT * load(losses, LANES) + (lesser(second, cap) + TINY)
     store(losses, 0, first)

@@ -12,7 +12,7 @@ from online.kernels.jit import inline, kernel
 from online.kernels.lanes import LANES, add_product, join, load, store, where
 from online.kernels.records import Matrix, Record, Vector
 
-FACTOR_ROUNDING = 2e-14  # of a column's norm: what rotations may leave of a column that adds nothing
+FACTOR_ROUNDING = 2e-15  # of a column's norm: what rotations may leave of a column that adds nothing
 INPUT_ROUNDING = 1e-15  # of a column's offset: what the last bit of the user's number may leave
 STEEP = 0.25  # a rotation that keeps less of the past than this needs the careful form
 SMALLEST_PIVOT = 1e-120

@@ -94,6 +94,9 @@ def absorb(model: Predictor, event: Event, y: float) -> float:
     answer = _answer(model, (long.prediction, long.leverage), (recent.prediction, recent.leverage), fresh)
     if model.kind == MEAN:
         model.mean += (target - model.mean) / columns.count
+    elif model.kind == ADAPTIVE and long.raised_rank:
+        # The fits' guesses in a new direction depend on the order of the columns, so they are not scored.
+        blending.follow(model.blend, target, target, target)
     elif model.kind == ADAPTIVE:
         # What was served before the first label was not measured from the origin.
         late = event.served.number > 0 and event.served.events > 0

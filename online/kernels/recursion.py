@@ -99,8 +99,6 @@ def _learn_robustly(fit: Fit, columns: Columns, target: float, alpha: float) -> 
 def learn(fit: Fit, sample: Sample, columns: Columns, target: float, alpha: float) -> None:
     """Learn the row in `columns`, which `sample` has already been offered."""
     fit.count += 1
-    if fit.memory:
-        forget(fit, columns)
     if fit.started:
         _learn_robustly(fit, columns, target, alpha)
     else:
@@ -113,3 +111,5 @@ def learn(fit: Fit, sample: Sample, columns: Columns, target: float, alpha: floa
         first = not fit.started and fit.count >= max(START_EVENTS, 4 * fit.rank)
         if first or (not fit.memory and fit.count == min(fit.warmup or SAMPLE_ROWS, SAMPLE_ROWS)):
             _restart(fit, sample, columns, alpha)
+    if fit.memory:
+        forget(fit, columns)

@@ -90,7 +90,7 @@ class Regressor(base.Regressor):
     def predict_many(self, X: Any) -> Any:
         """Predictions as an array for an array, and as a series of the same library for a data frame."""
         predictions = self._run(Table(X), _NO_TARGETS)
-        if isinstance(X, (np.ndarray, list, tuple)):
+        if isinstance(X, (np.ndarray, list, tuple, dict)):
             return predictions
         from river.utils import dataframe
 

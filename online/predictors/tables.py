@@ -1,6 +1,6 @@
 """Arrays and data frames as the kernels take them. A table gives the same columns as its rows would."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -64,19 +64,47 @@ def _read_column(name: Hashable, values: Any) -> Vector | Coded:
     return as_numbers(f"feature {name!r}", array)
 
 
-def _read_frame(X: Any) -> tuple[dict[Hashable, Vector | Coded], int]:
+def _read_series(name: Hashable, series: Any) -> Vector | Coded:
+    """A column of polars, pandas or Arrow, or a plain sequence."""
+    library = type(series).__module__.partition(".")[0]
+    if library in ("polars", "pyarrow"):
+        import polars as pl
+
+        series = pl.Series(series) if library == "pyarrow" else series
+        if series.dtype in (pl.String, pl.Categorical, pl.Enum):
+            return code_text(series)
+        if series.dtype.is_numeric() or series.dtype == pl.Boolean:
+            return (series if series.dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
+    elif library == "pandas":
+        if series.dtype.kind in "fiub":
+            return series.to_numpy(np.float64, na_value=np.nan)
+        if series.dtype in ("str", "string"):
+            return code_text(series.to_numpy(object, na_value=None))
+    return _read_column(name, np.asarray(series, object if isinstance(series, Sequence) else None))
+
+
+def _columns_of(X: Any) -> Iterable[tuple[Hashable, Any]]:
+    if hasattr(X, "items"):  # a dict of columns, or pandas
+        return X.items()
+    if hasattr(X, "get_columns"):  # polars; narwhals would add 50 µs a column
+        return ((series.name, series) for series in X.get_columns())
     import narwhals as nw
 
-    frame = nw.from_native(X, eager_only=True)
+    return ((series.name, series.to_native()) for series in nw.from_native(X, eager_only=True).iter_columns())
+
+
+def _read_frame(X: Any) -> tuple[dict[Hashable, Vector | Coded], int]:
     fields: dict[Hashable, Vector | Coded] = {}
-    for series in frame.iter_columns():
-        if series.dtype in (nw.String, nw.Categorical, nw.Enum) and not frame.implementation.is_pandas_like():
-            fields[series.name] = code_text(series.to_polars())
-        elif series.dtype.is_numeric() or series.dtype == nw.Boolean:
-            fields[series.name] = series.cast(nw.Float64).to_numpy()
-        else:
-            fields[series.name] = _read_column(series.name, series.to_numpy())
-    return fields, len(frame)
+    for name, series in _columns_of(X):
+        if name in fields:
+            raise ValueError(f"X has two columns named {name!r}")
+        if not isinstance(series, Sized) or isinstance(series, str):
+            raise TypeError(f"X must be a table or a dict of columns, but {name!r} holds one value")
+        fields[name] = _read_series(name, series)
+    lengths = {len(data.codes if isinstance(data, Coded) else data) for data in fields.values()}
+    if len(lengths) > 1:
+        raise ValueError(f"the columns of X differ in length: {sorted(lengths)}")
+    return fields, lengths.pop() if lengths else len(X)
 
 
 class Group(NamedTuple):

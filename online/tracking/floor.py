@@ -40,14 +40,18 @@ def floor_of(core: Core) -> Floor:
     if fit.count <= SAMPLE_ROWS:
         return Floor(total, max(total - ledger.warmup_floor, 0.0), solver.fit, False)
 
-    # After a shift the recursion overstates L̂. Compare it, row by row, with the exact fit to the sample.
+    # After a shift the recursion misstates L̂. Compare it, row by row, with the exact fit to the sample.
     gaps = sample.increments - np.abs(solver.sample.residuals) ** ledger.alpha
     mean_loss, unseen = total / SAMPLE_ROWS, 1 - SAMPLE_ROWS / fit.count
     optimism = unseen * fit.rank * ledger.alpha * mean_loss / (2 * SAMPLE_ROWS)  # k/(2λ), as in Theorem 4
     error = float(gaps.std()) * sqrt(unseen / SAMPLE_ROWS)
-    if gaps.mean() <= 2 * optimism + STANDARD_ERRORS * error + LEAST_GAP * mean_loss:
-        return recursion
+    bias = abs(gaps.mean() - optimism) - optimism - LEAST_GAP * mean_loss
+    # On a stationary stream the two fits differ by about √(k/n) of the noise on each row.
+    shifted = np.abs(gaps).mean() > (0.1 + 3 * sqrt(fit.rank / SAMPLE_ROWS)) * mean_loss
+    if bias <= (1 if shifted else STANDARD_ERRORS) * error:
+        return recursion._replace(fit=solver.fit, approximate=True) if shifted else recursion
     # Scale the recursion's total, which has seen every outlier, unless the plain mean is the steadier estimate.
-    ratio = (mean_loss + optimism) / float(sample.increments.mean())
-    total = fit.loss * ratio if ratio > 0.5 else fit.count * (mean_loss + optimism)
+    recursive_mean = float(sample.increments.mean())
+    steady = recursive_mean / 2 < mean_loss < 2 * recursive_mean
+    total = (mean_loss + optimism) * (fit.loss / recursive_mean if steady else fit.count)
     return Floor(total, max(total - ledger.warmup_floor, 0.0), solver.fit, True)

@@ -48,7 +48,9 @@ class Report(BaseModel):
     excess_loss: float | None = Field(
         default=None, description="The loss less the Theorem 3 bound; may be negative."
     )
-    hindsight_approximate: bool = Field(default=False, description="The floor is estimated from a sample.")
+    hindsight_approximate: bool = Field(
+        default=False, description="The stream has shifted, and α is below 2."
+    )
     exact_fit: bool = Field(default=False, description="A linear model reproduces the target, to rounding.")
     intercept: float | None = None
     coefficients: dict[str, float] | None = Field(
@@ -162,7 +164,7 @@ def _ledger_fields(stream: Stream, floor: Floor, settings: Settings, notes: list
         )
     elif floor.approximate:
         notes.append(
-            f"The stream has shifted, so the floor is approximate: at α = {alpha:g} it comes from a sample."
+            f"The stream has shifted, so the floor is approximate: at α = {alpha:g} it is checked only against a sample."
         )
     # Everything is written in 1/λ, which is 0 for an exact fit.
     inverse_lambda = 0.0 if exact else alpha * floor.total / (n - k)
