@@ -34,6 +34,7 @@ class Feed:
     def __init__(self, path: Path, encoding: str, growing: bool = False) -> None:
         self.path, self._encoding = path, encoding
         try:
+            "".encode(encoding)  # refuses codecs, such as hex, that are not for text
             decoder = codecs.getincrementaldecoder(encoding)()
         except LookupError:
             raise SourceError(f"--encoding {encoding!r} is not an encoding that Python knows.") from None

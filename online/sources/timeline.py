@@ -8,7 +8,7 @@ import polars as pl
 from online.sources import columns
 from online.sources.base import SourceError, Tally
 from online.sources.options import LINE
-from online.sources.times import read_times
+from online.sources.times import may_be_spreadsheet_days, read_times
 
 
 class Timeline:
@@ -26,7 +26,8 @@ class Timeline:
         try:
             times = read_times([frame[dates[0]]], self.date_format)[0]
         except SourceError as error:
-            self._tally.say(f"No times were used. {error}")
+            if kinds[dates[0]] == columns.DATE or may_be_spreadsheet_days(frame[dates[0]]):
+                self._tally.say(f"No times were used. {error}")
             return
         if 2 * times.count() > frame[dates[0]].count():
             needs_clock = len(clocks) == 1 and (times == times.dt.truncate("1d")).all()

@@ -39,6 +39,10 @@ def unix_unit(numbers: pl.Series) -> float | None:
     return next((unit for unit in units if 1e14 <= middle * unit < 4.1e15), None)  # type: ignore[operator]
 
 
+def may_be_spreadsheet_days(cells: pl.Series) -> bool:
+    return _numbers(cells).is_between(_SPREADSHEET_DAYS_TO_1970, 3 * _SPREADSHEET_DAYS_TO_1970).all()
+
+
 def read_times(columns: Sequence[pl.Series], date_format: str | None) -> tuple[pl.Series, str | None]:
     """Join a date with a time of day, or year, month, day, hour, minute and second. Null where unreadable.
 
