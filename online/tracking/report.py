@@ -164,7 +164,7 @@ def _ledger_fields(stream: Stream, floor: Floor, settings: Settings, notes: list
         )
     elif floor.approximate:
         notes.append(
-            f"The stream has shifted, so the floor is approximate: at α = {alpha:g} it is checked only against a sample."
+            f"The stream has shifted, so the floor is approximate: at α = {alpha:g} it rests on a sample."
         )
     # Everything is written in 1/λ, which is 0 for an exact fit.
     inverse_lambda = 0.0 if exact else alpha * floor.total / (n - k)

@@ -169,7 +169,7 @@ def test_after_a_large_shift_the_robust_floor_says_that_it_is_approximate(alpha,
 
 
 def test_the_robust_floor_after_a_singular_warm_up():
-    X, y = naive.linear_stream(0, 5000, 3, NOISES["laplace"])
+    X, _ = naive.linear_stream(0, 5000, 3)
     X[:400, 0], X[:, 1] = 0, X[:, 2]
     error, _, unit, _ = floor_error(
         1, X, 1 + X.sum(axis=1) + NOISES["laplace"](np.random.default_rng(1), 5000)
