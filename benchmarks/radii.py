@@ -84,7 +84,7 @@ def measure(noise, alpha, paths, events=20_000, checks=CHECKS):
     )
 
 
-def main(paths=400):
+def main(paths=300):
     print(
         "| Noise | α | Radius held | Intervals held | No radius | Radius ÷ quantile | ERM radius ÷ quantile |"
     )

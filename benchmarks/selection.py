@@ -41,7 +41,7 @@ def recovery(problem, alpha, runs, events=EVENTS, alphas=(1, 1.5, 2)):
     return {name: count / runs for name, count in hits.items()}
 
 
-def main(runs=100):
+def main(runs=60):
     print(
         "| True model | α | Loss complexity | AIC | BIC | True α, by code length |\n|---|---|---|---|---|---|"
     )

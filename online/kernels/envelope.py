@@ -10,6 +10,7 @@ from typing import Annotated
 from online.kernels.columns import Columns
 from online.kernels.histogram import Histogram, count
 from online.kernels.jit import inline, kernel
+from online.kernels.lanes import LANES, add_product, any_of, join, load, total_of, where
 from online.kernels.records import Record, Vector
 
 STANDARDISING_EVENTS = 100
@@ -58,25 +59,33 @@ def _scale_of(value: float, scale: float) -> float:
     return 1 / max(abs(value), SMALLEST_SPREAD) if scale == 0 and value != 0 else scale
 
 
+@kernel
+def _wake(envelope: Envelope, columns: Columns) -> None:
+    for j in range(columns.width):
+        envelope.scale[j] = _scale_of(columns.row[j] - envelope.centre[j], envelope.scale[j])
+
+
 @inline
 def add_size(envelope: Envelope, columns: Columns, target: float, origin: float) -> None:
     envelope.events += 1
-    row, centre, scale, squares = columns.row, envelope.centre, envelope.scale, 0.0
+    row, centre, scale, squares = columns.row, envelope.centre, envelope.scale, join(0.0, 0.0, 0.0, 0.0)
     if envelope.given_radius:
         radius, y = envelope.given_radius, target + origin
-        for j in range(columns.width):
-            squares += (row[j] + columns.origin[j]) ** 2
+        for j in range(0, columns.width, LANES):
+            values = load(row, j) + load(columns.origin, j)
+            squares = add_product(squares, values, values)
     elif envelope.events > STANDARDISING_EVENTS:
         radius, y = DEFAULT_RADIUS, target - envelope.target_centre
         envelope.target_scale = _scale_of(y, envelope.target_scale)
         y *= envelope.target_scale
-        for j in range(columns.width):
-            value = row[j] - centre[j]
-            if scale[j] == 0:
-                scale[j] = _scale_of(value, 0.0)
-            squares += (value * scale[j]) ** 2
+        for j in range(0, columns.width, LANES):
+            values = load(row, j) - load(centre, j)
+            if any_of(where(load(scale, j) == 0, values, 0.0) != 0):
+                _wake(envelope, columns)
+            values = values * load(scale, j)
+            squares = add_product(squares, values, values)
     else:
         _standardise(envelope, columns, target)
         return
     envelope.target_squares += y * y
-    count(envelope.histogram, min((abs(y) + radius * sqrt(squares)) ** 2, LARGEST_SQUARE))
+    count(envelope.histogram, min((abs(y) + radius * sqrt(total_of(squares))) ** 2, LARGEST_SQUARE))

@@ -11,7 +11,7 @@ import numpy as np
 from online.kernels.jit import entry, inline, kernel
 from online.kernels.records import Record, Vector, Words
 
-BINS = 160
+BINS = 128
 DROPPED_BITS = 49
 
 

@@ -9,6 +9,7 @@ from typing import Annotated
 
 from online.kernels.fit import Fit
 from online.kernels.jit import inline, kernel
+from online.kernels.lanes import LANES, add_product, load, store
 from online.kernels.records import Matrix, Record, Vector
 
 TRAIL_DECAY = 0.85
@@ -24,22 +25,22 @@ class ScoreSums(Record):
     trail: Annotated[Vector, "width"]  # the earlier blocks, discounted
     with_previous: Annotated[Vector, "width"]  # Σ block · previous
     with_trail: Annotated[Vector, "width"]  # Σ block · trail
-    squares: Annotated[Matrix, "width", "width"]  # Σ block · block', on and below the diagonal
+    squares: Annotated[Matrix, "width", "width"]  # Σ block · block', read on and below the diagonal
 
 
 @kernel
 def _close_block(scores: ScoreSums, width: int) -> None:
     block, previous, trail = scores.block, scores.previous, scores.trail
-    for i in range(width):
-        value, squares = block[i], scores.squares[i]
-        for j in range(i + 1):
-            squares[j] += value * block[j]
-        scores.with_previous[i] += value * previous[i]
-        scores.with_trail[i] += value * trail[i]
-        previous[i] = value
-        trail[i] = value + TRAIL_DECAY * trail[i]
-    for i in range(width):
-        block[i] = 0.0
+    squares, with_previous, with_trail = scores.squares, scores.with_previous, scores.with_trail
+    for j in range(0, width, LANES):
+        sums = load(block, j)
+        for i in range(j, width):
+            store(squares[i], j, add_product(load(squares[i], j), block[i], sums))
+        store(with_previous, j, add_product(load(with_previous, j), sums, load(previous, j)))
+        store(with_trail, j, add_product(load(with_trail, j), sums, load(trail, j)))
+        store(trail, j, add_product(sums, TRAIL_DECAY, load(trail, j)))
+        store(previous, j, sums)
+        store(block, j, sums * 0.0)
     scores.events += scores.filled
     scores.blocks += 1
     scores.filled = 0
@@ -55,8 +56,8 @@ def add_score(scores: ScoreSums, fit: Fit, width: int, target: float, alpha: flo
     else:
         return
     block, innovation = scores.block, fit.innovation
-    for j in range(width):
-        block[j] += pull * innovation[j]
+    for j in range(0, width, LANES):
+        store(block, j, add_product(load(block, j), pull, load(innovation, j)))
     scores.filled += 1
     if 16 * scores.filled * scores.filled > scores.events:
         _close_block(scores, width)

@@ -40,7 +40,7 @@ def test_block_sums_match_a_naive_computation():
             closed, block = t + 1, []
     sums, scores = np.array(blocks), Stream(monitor._tracker.core.words).radii.scores
     trails = [sum((0.85 ** (b - 1 - a) * sums[a] for a in range(b)), np.zeros(4)) for b in range(len(sums))]
-    assert scores.squares == pytest.approx(np.tril(sums.T @ sums))
+    assert np.tril(scores.squares) == pytest.approx(np.tril(sums.T @ sums))
     assert scores.with_previous == pytest.approx((sums[1:] * sums[:-1]).sum(axis=0))
     assert scores.with_trail == pytest.approx((sums * trails).sum(axis=0))
 
