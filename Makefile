@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: demo test test-all lint bench
+.PHONY: demo test test-all test-system lint bench
 
 demo: .venv/with-core
 	$(BIN)/online demo
@@ -10,16 +10,21 @@ demo: .venv/with-core
 test: .venv/with-test
 	$(BIN)/python -m pytest -m "not system"
 
-test-all: test .venv/with-kafka .venv/with-spark
+test-all: test test-system
+
+test-system: .venv/with-test .venv/with-kafka .venv/with-spark
 	$(BIN)/python -m pytest -m system
 
 lint: .venv/with-lint .venv/with-test .venv/with-kafka .venv/with-spark
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: .venv/with-bench
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.command_line
+	$(BIN)/python -m benchmarks.http
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

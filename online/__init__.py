@@ -8,10 +8,12 @@ if TYPE_CHECKING:
     from online.predictors.regressors import AdaptiveRegressor as AdaptiveRegressor
     from online.predictors.regressors import AlphaRegressor as AlphaRegressor
     from online.predictors.regressors import RunningMean as RunningMean
+    from online.snapshot import StateError as StateError
     from online.tracking.alerts import Alert as Alert
     from online.tracking.fleet import Fleet as Fleet
     from online.tracking.monitor import Monitor as Monitor
     from online.tracking.report import Report as Report
+    from online.tracking.roster import CapacityError as CapacityError
 
 # Imported on first use: numba takes longer to load than `online --help` may.
 _HOMES = {
@@ -19,10 +21,12 @@ _HOMES = {
     "AlphaRegressor": "predictors.regressors",
     "RunningMean": "predictors.regressors",
     "Alert": "tracking.alerts",
+    "CapacityError": "tracking.roster",
     "Fleet": "tracking.fleet",
     "LossDriftDetector": "drift",
     "Monitor": "tracking.monitor",
     "Report": "tracking.report",
+    "StateError": "snapshot",
 }
 _MODULES = ("export", "theory")
 

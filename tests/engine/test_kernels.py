@@ -84,6 +84,13 @@ def test_matches_nist_certified_coefficients(data_dir, name, degree, digits):
     np.testing.assert_allclose(found, certified, rtol=10.0**-digits)
 
 
+def test_recovers_an_ill_conditioned_polynomial():
+    powers = np.arange(21.0)[:, None] ** np.arange(1, 6)
+    model = AlphaRegressor()
+    model.learn_many(powers, 1 + powers.sum(axis=1))
+    np.testing.assert_allclose([model.intercept, *model.weights.values()], 1, rtol=1e-8)
+
+
 def scenario():
     X, y = naive.linear_stream(5, 420, 4)
     X[::9, 1], y[330:] = np.nan, y[330:] + 6
