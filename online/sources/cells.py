@@ -55,7 +55,9 @@ def usual_unit(cells: pl.Series) -> str:
 
 def decimal_evidence(cells: pl.Series) -> tuple[str | None, str | None]:
     """The decimal mark that the cells prove, and a cell that has two readings, such as "1,234"."""
-    digits = split_unit(cells.filter(cells.str.contains("[.,]")).head(1000))[0].drop_nulls()
+    digits = cells.filter(cells.str.contains_any([".", ","])).head(1000)
+    if digits.str.contains("[^-0-9.,]").any():
+        digits = split_unit(digits)[0].drop_nulls()
     point, comma = (digits.str.contains(_NUMBER[mark]) for mark in ".,")
     for_point = (point & ~comma).sum()
     for_comma = (comma & ~point & digits.str.contains(",")).sum()
@@ -72,7 +74,7 @@ def read_plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
 
 def read_numbers(cells: pl.Series, decimal: str, unit: str) -> pl.Series:
     """Numbers in any spelling with this decimal mark, bare or in this unit. Null for other cells."""
-    numbers = read_plain_numbers(cells, decimal)
+    numbers = read_plain_numbers(cells.str.strip_chars(), decimal)
     if numbers.null_count() == cells.null_count():
         return numbers
     rows = (numbers.is_null() & cells.is_not_null()).arg_true()

@@ -54,7 +54,7 @@ def judge(sample: pl.Series, missing: list[str], categorical: bool = False) -> C
             return Column(CLOCK)
         if times.looks_like_dates(sample):
             return Column(DATE)
-        unit = cells.usual_unit(sample)
+        unit = cells.usual_unit(sample.head(500))
         numbers = max((cells.read_numbers(sample, mark, unit) for mark in ".,"), key=pl.Series.count)
     # Categories such as 1, 2, 3 and "4+" are few; measurements with many bad cells are not.
     readable = numbers.count() / len(sample) >= (0.5 if numbers.n_unique() > _ENOUGH_ROWS else _NUMBER_SHARE)

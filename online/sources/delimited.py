@@ -56,16 +56,19 @@ class Delimited:
         if b'"' in data and self.separator.encode() + b' "' in data:
             return None
         try:
-            frame = pl.read_csv(data, has_header=False, separator=self.separator, schema=schema)
+            rows = data.lstrip(b"\n")  # polars takes the width from the first line
+            frame = pl.read_csv(rows, has_header=False, separator=self.separator, schema=schema)
         except (pl.exceptions.PolarsError, OSError):  # OSError: polars takes a leading "x^" for zlib
             return None
+        if len(rows) < len(data):
+            frame = pl.concat([frame.clear(len(data) - len(rows)), frame])
         if b'"' in data and frame.height != count_bytes(data, "\n"):
             return None
-        text = [column for column in frame if column.dtype == pl.String]
         if frame[:, -1].has_nulls():  # polars fills short rows in silence
+            text = (column for column in frame if column.dtype == pl.String and b'"' in data)
             quoted = sum(column.str.count_matches(self.separator, literal=True).sum() for column in text)
-            separators = count_bytes(data, self.separator) - quoted
-            if frame.width == 1 or separators != frame.height * (frame.width - 1):
+            filled = frame.height - count_bytes(b"\n" + data, "\n\n")
+            if frame.width == 1 or count_bytes(data, self.separator) - quoted != filled * (frame.width - 1):
                 return None
         if any(frame[name].str.contains(r"\w").any() for name in padding):
             return None

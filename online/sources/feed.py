@@ -9,6 +9,7 @@ import sys
 import time
 import zlib
 from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,11 @@ STANDARD_INPUT = Path("-")
 _GATHER_SECONDS = 0.05
 
 
-def count_bytes(data: bytes, character: str) -> int:
-    """`bytes.count`, several times faster."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+def count_bytes(data: bytes, text: str) -> int:
+    """The places at which a short text starts. Several times faster than `bytes.count`."""
+    codes, places = np.frombuffer(data, np.uint8), max(len(data) - len(text) + 1, 0)
+    matches = (codes[shift : shift + places] == code for shift, code in enumerate(text.encode()))
+    return int(np.count_nonzero(reduce(np.logical_and, matches)))
 
 
 class Feed:

@@ -161,9 +161,8 @@ class FileSource(Source):
                 if above:  # check the columns now, though no row may have come
                     self._table.read(layout.parse(b"", bookmark.lines + 1, (), self._tally))
             if layout and bookmark:
-                end = layout.whole_records(text)
-                block, text = text[:end], text[end:]
-                if block:
+                while end := layout.whole_records(text):
+                    block, text = text[:end], text[end:]
                     batch, bookmark = self._parse(block, layout, bookmark, path, feed.ended and not text)
                     yield replace(batch, progress=feed.progress)
                 if feed.ended and text:

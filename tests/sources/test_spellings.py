@@ -139,6 +139,34 @@ def test_json_fraction_new_member_and_long_key_after_many_blocks(saved, monkeypa
     assert set(frame["key"]) == {"9007199254740993", "1"}
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_json_in_small_blocks_reads_as_in_one(saved, monkeypatch, seed):
+    draw = random.Random(seed)
+    usual = {"x": {"a": 0.5, "deep": {"b": "null"}}, "c.d": 2.5, "y": 3}
+    changes = [
+        {"x": None},
+        {"x": {"a": 2}},
+        {"y": None},
+        {"x": 4.5},
+        {"x": usual["x"] | {"new": 7.5}},
+        {"y": "NA"},
+    ]
+    records = [
+        usual | (draw.choice(changes) if row > 9 and draw.random() < 0.03 else {}) for row in range(200)
+    ]
+    path = saved("".join(json.dumps(record) + "\n" for record in records))
+    whole = read(path, categorical=["x.deep.b"]).frame
+    monkeypatch.setattr(feed, "BLOCK_BYTES", 500)
+    assert read(path, categorical=["x.deep.b"]).frame.sort("line").to_dicts() == whole.to_dicts()
+
+
+def test_double_spaced_rows_keep_their_line_numbers(saved, monkeypatch):
+    monkeypatch.setattr(feed, "BLOCK_BYTES", 101)
+    result = read(saved("x,y\r\r\n" + "1.5,2\r\r\n" * 100))
+    assert result.frame["line"].to_list() == list(range(3, 203, 2))
+    assert result.facts["dropped_rows"] == 101
+
+
 def test_missing_cells_and_sentinels(saved):
     cells = ["NA", "", "n/a", "#DIV/0!", "NaN", "-200", "-200.0", "broken", "2"]
     result = read(
