@@ -113,9 +113,8 @@ def growth():
     for features in (16, 32, 64, 128, 256):
         wide = gaussian(20_000, features)
         (time,) = medians(lambda wide=wide: Monitor().observe_many(*wide), rounds=1)
-        print(
-            f"Monitor at {features:3} features: {time / 2e4 * 1e9:6.0f} ns per event, {time / 2e4 / features**2 * 1e9:.2f} per k²"
-        )
+        each = time / 2e4 * 1e9
+        print(f"Monitor at {features:3} features: {each:6.0f} ns per event, {each / features**2:.2f} per k²")
 
 
 def main():

@@ -1,73 +1,29 @@
 """A state record together with the names of its columns. A predictor and its monitor share one."""
 
-import struct
-import threading
 from collections.abc import Callable, Hashable, Mapping
-from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from online.kernels.event import Event
 from online.kernels.fit import Fit
-from online.kernels.lanes import LANES
 from online.kernels.predictor import Predictor
 from online.kernels.records import Record, Vector, Words, aligned_copy
 from online.kernels.sample import FIRST_ROWS, SAMPLE_ROWS, Sample
+from online.predictors.packing import NO_PLAN, Desk, Pattern, pattern_of, plan_of
 from online.predictors.schema import MAX_COLUMNS, Schema, arrival_order, as_number
 from online.predictors.tables import Indices
 
-_EVENT_START = 8 * Event.FIELDS["y"].offset
-
-
-# What the kernels may read from a dict by themselves: numeric features, and their columns.
-Plan: TypeAlias = tuple[Indices, tuple[Hashable, ...]]
-_NO_PLAN: Plan = np.zeros(1, np.int64), (object(),)  # no dict matches it
-
-
-@lru_cache(maxsize=MAX_COLUMNS)
-def _packer(count: int) -> Callable[..., None]:
-    gap = 8 * (-Event.WORDS % LANES)  # arrays start on a whole lane
-    return struct.Struct(f"3d{gap}x{count}d").pack_into
-
-
-@lru_cache(maxsize=1024)
-def _plan(schema: Schema, fields: tuple[Hashable, ...]) -> Plan:
-    return np.array([schema.places[((field, None),)] for field in fields], np.int64), fields
-
-
-class Desk:
-    """The lock and the scratch space for one event at a time. The streams of a fleet share one."""
-
-    __slots__ = ("event", "lock", "reserve", "width", "words")
-    event: Event
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.reserve: Callable[[dict[str, int], int], None] | None = None  # may refuse a wider record
-        self.width = 0
-        self.fit(2)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Desk, ()
-
-    def fit(self, width: int) -> None:
-        if width > self.width:
-            event = Event.allocate(width=width)
-            if self.width:
-                event.copy_from(self.event)
-            self.event, self.words, self.width = event, event.words, width
-
 
 class Core:
-    __slots__ = ("desk", "monitored", "plan", "record", "schema", "sizes", "words")
+    __slots__ = ("desk", "monitored", "pattern", "plan", "record", "schema", "sizes", "words")
 
     def __init__(
         self, record: type[Record], schema: Schema, sizes: dict[str, int], words: Words, desk: Desk
     ) -> None:
         """`record` is `Predictor`, or a record that starts with one. `sizes` is replaced, never changed."""
         self.record, self.schema, self.sizes, self.words, self.desk = record, schema, sizes, words, desk
-        self.plan = _NO_PLAN
+        self.plan = NO_PLAN
+        self.pattern: Pattern | None = None
         self.monitored: Callable[[Core], None] | None = None  # to call before the model learns on its own
         desk.fit(sizes["width"])
 
@@ -111,6 +67,11 @@ class Core:
 
     def load(self, x: Any, y: Any, given: Any, time: float, learning: bool) -> Indices:
         """Put an event on the desk, and return its features' places. A bad event changes nothing."""
+        if (
+            self.pattern
+            and (known := self.pattern.load(self.desk, self.schema, x, y, given, time)) is not None
+        ):
+            return known
         y, given = as_number("y", y), as_number("prediction", given)
         if x is None:
             x = {}
@@ -124,9 +85,13 @@ class Core:
             self.adopt(self.schema.admit(sorted(columns, key=arrival_order), numeric))
             places = [self.schema.place(column) for column in columns]
         if len(numeric) == len(columns) and numeric <= self.schema.numeric:
-            self.plan = _plan(self.schema, tuple(x))
+            self.plan = plan_of(self.schema, tuple(x))
+        elif len(columns) == len(x) and -1 not in places and numeric <= self.schema.numeric:
+            coded = tuple(field for (field, level), *_ in columns if level is not None)
+            if coded and len(coded) + len(numeric) == len(x):
+                self.pattern = pattern_of(tuple(field for field in x if field in numeric), coded)
         self.desk.fit(len(values))
-        _packer(len(values))(self.desk.words, _EVENT_START, y, given, time, *values)
+        self.desk.pack(y, given, time, *values)
         return np.array(places, np.int64)
 
     def coefficients(self, fit: Fit) -> tuple[float, dict[Hashable, float]]:

@@ -11,7 +11,8 @@ from online.kernels import predictor as kernels
 from online.kernels.intake import UNREAD
 from online.kernels.predictor import Predictor
 from online.kernels.records import Vector
-from online.predictors.core import Core, Desk
+from online.predictors.core import Core
+from online.predictors.packing import Desk
 from online.predictors.schema import INTERCEPT, Encoding, as_number, schema_of
 from online.predictors.tables import Table, as_numbers
 

@@ -58,16 +58,18 @@ def level_of(number: float) -> str:
     return str(int(number)) if number.is_integer() else repr(number)
 
 
-def as_number(name: object, value: Any) -> float:
+def as_number(name: object, value: Any, wording: str = "{}") -> float:
     """A number or a missing value as a float; anything else is refused by name."""
+    if value is None:
+        return nan
     if isinstance(value, (float, int, Number, np.bool_)) and not isinstance(value, (complex, np.timedelta64)):
         try:
             return float(value)  # type: ignore[arg-type]
         except OverflowError:
             return nan
-    if value is None or type(value).__name__ == "NAType":  # pandas' missing value, without importing pandas
+    if type(value).__name__ == "NAType":  # pandas' missing value, without importing pandas
         return nan
-    raise TypeError(f"{name} must be a number, not {type(value).__name__}: {value!r:.60}")
+    raise TypeError(f"{wording.format(name)} must be a number, not {type(value).__name__}: {value!r:.60}")
 
 
 class Encoding(NamedTuple):
@@ -125,7 +127,7 @@ class Schema:
                     self.check_kind(field, True, value)
                 factors[field] = (field, str(value)), 1.0
                 continue
-            number = value if type(value) is float else as_number(f"feature {field!r}", value)
+            number = value if type(value) is float else as_number(field, value, "feature {!r}")
             if isnan(number):
                 factors[field] = (field, None), nan
             elif field in categorical:

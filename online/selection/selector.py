@@ -9,7 +9,8 @@ import numpy as np
 
 from online.kernels.records import Matrix, Vector
 from online.kernels.selection import Survey, survey_rows
-from online.predictors.core import Core, Desk
+from online.predictors.core import Core
+from online.predictors.packing import Desk
 from online.predictors.regressors import make_room
 from online.predictors.schema import INTERCEPT, Encoding, built_in, schema_of
 from online.predictors.tables import Indices, Table, as_numbers

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from msgspec import msgpack
 
-from online.predictors.core import Desk
+from online.predictors.packing import Desk
 from online.snapshot import StateError
 from online.storage.database import Database, Row
 from online.storage.ids import RecentIds

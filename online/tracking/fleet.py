@@ -15,7 +15,7 @@ from online import snapshot
 from online.kernels import batch
 from online.kernels.history import WEEK
 from online.kernels.records import Matrix, Vector
-from online.predictors.core import Desk
+from online.predictors.packing import Desk
 from online.predictors.schema import as_number
 from online.tracking import saving
 from online.tracking.alerts import Alert

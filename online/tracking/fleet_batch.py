@@ -10,7 +10,7 @@ import numpy as np
 from online.kernels import batch
 from online.kernels.event import Event
 from online.kernels.records import Matrix
-from online.predictors.core import Desk
+from online.predictors.packing import Desk
 from online.predictors.schema import Encoding, Schema
 from online.predictors.tables import Encoded, Indices, Table, code_text
 from online.tracking.alerts import Alert

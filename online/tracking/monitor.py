@@ -11,7 +11,7 @@ import numpy as np
 from online import snapshot
 from online.kernels import batch
 from online.kernels.records import Matrix, Vector
-from online.predictors.core import Desk
+from online.predictors.packing import Desk
 from online.predictors.regressors import AlphaRegressor, Regressor, RunningMean
 from online.predictors.tables import Table
 from online.tracking import saving

@@ -13,7 +13,8 @@ from online import snapshot
 from online.kernels.history import DAILY_HARMONICS, WEEKLY_HARMONICS
 from online.kernels.records import Words, layout, leaves
 from online.kernels.stream import Stream
-from online.predictors.core import Core, Desk
+from online.predictors.core import Core
+from online.predictors.packing import Desk
 from online.predictors.schema import Schema, name_of, schema_of
 from online.snapshot import StateError
 from online.tracking.alerts import AlertLog

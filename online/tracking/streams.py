@@ -9,7 +9,8 @@ from online.kernels.records import layout
 from online.kernels.sample import SAMPLE_ROWS
 from online.kernels.stream import Stream
 from online.predictors import regressors
-from online.predictors.core import Core, Desk
+from online.predictors.core import Core
+from online.predictors.packing import Desk
 from online.predictors.schema import Column, Encoding, built_in, schema_of
 from online.tracking.alerts import configure
 from online.tracking.settings import Settings
