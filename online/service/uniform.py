@@ -84,11 +84,11 @@ class Uniform:
         return {"applied": len(keys), "duplicates": 0}
 
 
-def _table(rows: list[Any], features: Kinds) -> pl.DataFrame | None:
+def _table(rows: list[Any], features: Kinds) -> dict[str, Any] | None:
     if not features:
         return None
     names = [name for name, _ in features]
     if any(kind is str for _, kind in features):
-        return pl.DataFrame(dict(zip(names, zip(*map(astuple, rows), strict=True), strict=True)))
+        return dict(zip(names, map(pl.Series, zip(*map(astuple, rows), strict=True)), strict=True))
     values = np.fromiter(chain.from_iterable(map(astuple, rows)), np.float64, len(rows) * len(names))
-    return pl.DataFrame(dict(zip(names, values.reshape(len(rows), -1).T, strict=True)))
+    return dict(zip(names, values.reshape(len(rows), -1).T, strict=True))

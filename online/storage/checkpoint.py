@@ -45,7 +45,7 @@ class Checkpoint:
         totals, labels = fleet.bookkeeping()
         self._header = {
             "position": position,
-            "fields": saving._fields_digest(),
+            "fields": saving.fields_digest(),
             "settings": fleet.settings.model_dump(mode="json"),
             "totals": totals,
             "id_window": state.ids.window,
@@ -93,7 +93,7 @@ class Checkpoint:
         core = tracker.core
         case = id(tracker.settings), core.schema, len(core.words)
         if case not in self._shapes:
-            self._shapes[case] = json.dumps(saving._describe(tracker))
+            self._shapes[case] = json.dumps(saving.describe(tracker))
         alerts = json.dumps(tracker.log.dump() if tracker.log else None)
         return number, msgpack.encode((self._shapes[case], alerts, core.words.astype("<f8", copy=False).data))
 
@@ -116,14 +116,14 @@ def restore(database: Database, root: int) -> tuple[State, int, set[int]]:
 
     with saving.refusing_damage(str(database.path)):
         header = read(root)
-        if header["fields"] != saving._fields_digest():
+        if header["fields"] != saving.fields_digest():
             raise StateError(f"{database.path} was written by a build of online with other state fields")
         lists = {name: [item for n in parts for item in read(n)] for name, parts in header["lists"].items()}
-        shapes: dict[str, saving._Shape] = {}
+        shapes: dict[str, saving.Shape] = {}
         trackers, desk = [], Desk()
         for shape, alerts, words in map(read, lists["records"]):
             if shape not in shapes:
-                shapes[shape] = saving._Shape(**json.loads(shape))
+                shapes[shape] = saving.Shape(**json.loads(shape))
             words = np.frombuffer(words, "<f8").astype(np.float64)
             trackers.append(shapes[shape].restore(words, json.loads(alerts), desk))
 

@@ -26,13 +26,13 @@ Location = str | os.PathLike[str]
 
 
 @cache
-def _fields_digest() -> str:
+def fields_digest() -> str:
     """Changes with the record's fields, which a format version fixes."""
     fields = [(name, at, field.kind is int, shape) for name, at, field, shape in leaves(Stream)]
     return hashlib.sha256(repr(fields).encode()).hexdigest()[:16]
 
 
-def _describe(tracker: Tracker) -> dict[str, Any]:
+def describe(tracker: Tracker) -> dict[str, Any]:
     schema = tracker.core.schema
     for column in schema.columns:
         if not all(isinstance(field, (str, int)) for field, _ in column):
@@ -54,9 +54,9 @@ def write(file: IO[bytes], kind: str, trackers: Sequence[Tracker], header: dict[
             (id(tracker.settings), tracker.core.schema, len(tracker.core.words)), len(shapes)
         )
         if number == len(shapes):
-            shapes.append(_describe(tracker))
+            shapes.append(describe(tracker))
         streams.append([number, tracker.log.dump() if tracker.log else None])
-    header = {"kind": kind, "fields": _fields_digest(), "shapes": shapes, "streams": streams, **header}
+    header = {"kind": kind, "fields": fields_digest(), "shapes": shapes, "streams": streams, **header}
     snapshot.write(file, header, [tracker.core.words for tracker in trackers])
 
 
@@ -75,14 +75,14 @@ def read(file: IO[bytes], name: str, kind: str, desk: Desk) -> tuple[dict[str, A
     with refusing_damage(name):
         if header["kind"] != kind:
             raise StateError(f"{name} holds a {header['kind']}, not a {kind}")
-        if header["fields"] != _fields_digest():
+        if header["fields"] != fields_digest():
             raise StateError(f"{name} was written by a build of online with other state fields")
-        shapes = [_Shape(**shape) for shape in header["shapes"]]
+        shapes = [Shape(**shape) for shape in header["shapes"]]
         pairs = zip(header["streams"], records, strict=True)
         return header, [shapes[number].restore(words, alerts, desk) for (number, alerts), words in pairs]
 
 
-class _Shape:
+class Shape:
     """What many streams of a fleet have in common."""
 
     def __init__(self, settings: Any, sizes: dict[str, int], columns: Any, numeric: Any) -> None:
