@@ -17,6 +17,7 @@ from online.kernels.history import History, added_columns
 from online.kernels.jit import inline, kernel
 from online.kernels.loss import slope
 from online.kernels.predictor import Predictor
+from online.kernels.recalibration import Recalibration, follow_hours, follow_prediction
 from online.kernels.records import Record, Vector
 from online.kernels.review import end_episode, review
 from online.kernels.spikes import Spikes, check_spike, raise_spike
@@ -44,6 +45,7 @@ class Alarm(Record):
     spikes: Spikes
     corrections: Corrections
     residuals: Annotated[Vector, REMEMBERED]  # a ring; the log reads the size of a shift from it
+    recalibration: Recalibration
     baseline: Baseline
     habits: Habits
 
@@ -61,17 +63,29 @@ def _publish(alarm: Alarm) -> bool:
 
 
 @inline
+def _propose(alarm: Alarm, candidate: int, correction: float, payoff: float) -> None:
+    """Offer a correction, and bet on it. It is whitened as the residual was."""
+    usual, proposed = alarm.usual, alarm.corrections.proposed
+    correction = clip(correction, usual.limit)
+    stake = (correction - usual.correlation * proposed[candidate]) * usual.per_deviation
+    bet_on_correction(alarm.evidence, candidate, stake, payoff)
+    proposed[candidate] = correction
+
+
+@inline
 def _try_on_watched(alarm: Alarm, model: Predictor, served: float, hours: float, payoff: float) -> None:
-    """The corrections that only a watched model is offered."""
-    usual, corrections, proposed = alarm.usual, alarm.corrections, alarm.corrections.proposed
-    rescaling = candidates.follow_prediction(corrections, served, usual.residual)
-    proposed[candidates.RESCALING] = proposed[candidates.LEVEL] + clip(rescaling, usual.limit)
+    usual, proposed, level = alarm.usual, alarm.corrections.proposed, alarm.corrections.level
+    rescaling, retiming = follow_prediction(alarm.recalibration, served, usual.residual - level)
+    _propose(alarm, candidates.RESCALING, level + rescaling, payoff)
+    _propose(alarm, candidates.RETIMING, level + retiming, payoff)
+    if hours == hours:
+        fast, slow = follow_hours(alarm.recalibration, int(hours), usual.residual)
+        _propose(alarm, candidates.FAST_HOURLY, fast, payoff)
+        _propose(alarm, candidates.HOURLY, slow, payoff)
+    else:
+        proposed[candidates.FAST_HOURLY] = proposed[candidates.HOURLY] = 0.0
     proposed[candidates.RECENT_FIT] = clip(model.origin + model.recent.prediction, usual.limit)
     proposed[candidates.LONG_FIT] = clip(model.origin + model.long.prediction, usual.limit)
-    hourly = candidates.follow_hour(corrections, int(hours), usual.residual) if hours == hours else 0.0
-    whitened = hourly - usual.correlation * proposed[candidates.HOURLY]
-    bet_on_correction(alarm.evidence, 3, whitened * usual.per_deviation, payoff)
-    proposed[candidates.HOURLY] = hourly
 
 
 @kernel
@@ -110,9 +124,9 @@ def assess(
         score = slope(score, alpha) / alpha
     fast, slow = candidates.follow_columns(corrections, fit, width, weight, clip(score, 3.0))
     payoff, level = clip(score, PAYOFF_LIMIT), corrections.level
-    bet_on_correction(evidence, 0, fast, payoff)
-    bet_on_correction(evidence, 1, slow, payoff)
-    bet_on_correction(evidence, 2, level * (1 - usual.correlation) * usual.per_deviation, payoff)
+    bet_on_correction(evidence, candidates.FAST_LINEAR, fast, payoff)
+    bet_on_correction(evidence, candidates.LINEAR, slow, payoff)
+    bet_on_correction(evidence, candidates.LEVEL, level * (1 - usual.correlation) * usual.per_deviation, payoff)
     proposed[candidates.FAST_LEVEL], proposed[candidates.LEVEL] = corrections.fast_level, level
     proposed[candidates.FAST_LINEAR] = level + fast * usual.deviation
     proposed[candidates.LINEAR] = level + slow * usual.deviation

@@ -11,14 +11,13 @@ from online.kernels.loss import alpha_loss
 from online.kernels.records import Record, Vector
 from online.kernels.usual import BLOCK, TINY
 
-CANDIDATES = 8
-FAST_LEVEL, LEVEL, FAST_LINEAR, LINEAR, RESCALING, HOURLY, RECENT_FIT, LONG_FIT = range(CANDIDATES)
+CANDIDATES = 10
+# Those before FAST_LEVEL are also bet on.
+LEVEL, FAST_LINEAR, LINEAR, RESCALING, RETIMING, FAST_HOURLY, HOURLY, FAST_LEVEL, RECENT_FIT, LONG_FIT = range(CANDIDATES)
 WINDOWS = 3
 WINDOW_EVENTS = np.array([32.0, 128.0, 512.0])
 FAST_MEMORY, MEMORY = 32.0, 128.0
 FAST_EVENTS_PER_COLUMN, EVENTS_PER_COLUMN = 6.0, 20.0
-HOURS = 48  # of a working day, then of a weekend day
-HOUR_DISCOUNT = 0.85  # each time that an hour comes round
 STANDARD_ERRORS = 1.5  # by which a window's share must pass the share that matters
 
 
@@ -27,18 +26,11 @@ class Corrections(Record):
 
     fast_level: float
     level: float
-    # The residual regressed on the prediction.
-    centre: float
-    spread: float
-    covariance: float
     # Running means of score × innovation. Innovations are orthogonal, so these are regressions too.
     fast_rate: float
     rate: float
     fast_slopes: Annotated[Vector, "width"]
     slopes: Annotated[Vector, "width"]
-    hour: int
-    hour_sums: Annotated[Vector, HOURS]
-    hour_weights: Annotated[Vector, HOURS]
 
     block_loss: float
     block_gains: Annotated[Vector, CANDIDATES]
@@ -75,33 +67,6 @@ def follow_columns(
         fast_slopes[j] += fast_rate * (sample - fast_slopes[j])
         slopes[j] += rate * (sample - slopes[j])
     return fast * weight * trust, slow * weight * trust
-
-
-@inline
-def follow_prediction(corrections: Corrections, prediction: float, residual: float) -> float:
-    """Predict the residual's departure from its level as a multiple of the prediction; then learn it."""
-    if corrections.spread == 0 and corrections.centre == 0:
-        corrections.centre = prediction
-    offset = prediction - corrections.centre
-    corrections.spread += (offset * offset - corrections.spread) / MEMORY
-    correction = offset * (corrections.covariance / (corrections.spread + TINY))
-    corrections.centre += offset / MEMORY
-    corrections.covariance += (offset * (residual - corrections.level) - corrections.covariance) / MEMORY
-    return correction
-
-
-@inline
-def follow_hour(corrections: Corrections, hours: int, residual: float) -> float:
-    """Predict the residual from the hour of the day, on working days and weekends apart; then learn it."""
-    of_week = (hours + 72) % 168  # the epoch fell on a Thursday
-    hour = of_week % 24 + (24 if of_week >= 120 else 0)
-    sums, weights = corrections.hour_sums, corrections.hour_weights
-    correction = sums[hour] / (weights[hour] + 1)
-    keep = 1.0 if hour == corrections.hour else HOUR_DISCOUNT
-    sums[hour] = keep * sums[hour] + residual
-    weights[hour] = keep * weights[hour] + 1
-    corrections.hour = hour
-    return correction
 
 
 @inline
@@ -154,11 +119,9 @@ def material_share(corrections: Corrections, min_share: float) -> float:
 
 @kernel
 def forget_corrections(corrections: Corrections, width: int) -> None:
-    corrections.fast_level = corrections.level = corrections.covariance = 0.0
+    corrections.fast_level = corrections.level = 0.0
     for j in range(width):
         corrections.fast_slopes[j] = corrections.slopes[j] = 0.0
-    for hour in range(HOURS):
-        corrections.hour_sums[hour] = corrections.hour_weights[hour] = 0.0
     for window in range(WINDOWS):
         corrections.shares[window] = 0.0
         corrections.losses[window] = corrections.losses[0]

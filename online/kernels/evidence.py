@@ -9,6 +9,7 @@ from typing import Annotated
 
 import numpy as np
 
+from online.kernels.corrections import FAST_LEVEL
 from online.kernels.jit import inline, kernel
 from online.kernels.records import Record, Vector
 from online.kernels.usual import Usual, clip
@@ -23,7 +24,7 @@ HOUSE_EDGE = 1.004  # covers the error of a learnt mean
 PAST_NEEDED = 96  # events
 
 # Bets that a correction points the right way. They need no past, so they find a model that was never right.
-CORRECTION_BETS = 4
+CORRECTION_BETS = FAST_LEVEL
 STAKE_LIMIT, PAYOFF_LIMIT = 0.45, 2.0
 TOLERANCE = 0.06  # how far off centre a payoff may be, with nothing to correct
 

@@ -14,7 +14,12 @@ DAY_DISCOUNT = 0.875
 class Profile(Record):
     hour: int  # since the epoch
     phase: float  # of the latest event, within its hour
+    trust: float  # 0 for a cycle that noise could have made, up to 1
+    scatter: float  # the variance within an hour
+    hours: float  # learnt
     # The hour in progress.
+    first: float
+    squares: float  # about the first value
     sum: float
     phase_sum: float
     count: float
@@ -24,13 +29,31 @@ class Profile(Record):
 
 
 @kernel
+def _trust(profile: Profile) -> float:
+    weight = mean = spread = 0.0
+    for at in range(24):
+        weight += profile.weights[at]
+        mean += profile.weights[at] * profile.means[at]
+    for at in range(24):
+        spread += profile.weights[at] * (profile.means[at] - mean / weight) ** 2
+    # Noise alone gives 24 × scatter, and correlated noise several times that.
+    events_an_hour = weight / 24 / min(max(profile.hours / 24, 1.0), 1 / (1 - DAY_DISCOUNT))
+    by_chance = 24 * profile.scatter * min(events_an_hour / 3, 16.0)
+    return min(max(spread / by_chance - 1, 0.0), 1.0) if by_chance > 0 else 1.0
+
+
+@kernel
 def _close_hour(profile: Profile) -> None:
     if profile.count > 0:
         at = profile.hour % 24
         profile.weights[at] = DAY_DISCOUNT * profile.weights[at] + profile.count
         profile.means[at] += (profile.sum - profile.count * profile.means[at]) / profile.weights[at]
         profile.phases[at] += (profile.phase_sum - profile.count * profile.phases[at]) / profile.weights[at]
-    profile.sum = profile.phase_sum = profile.count = 0.0
+        profile.hours += 1
+        scatter = profile.squares / profile.count - (profile.sum / profile.count - profile.first) ** 2
+        profile.scatter += (scatter - profile.scatter) / min(profile.hours, 48.0)
+        profile.trust = _trust(profile)
+    profile.squares = profile.sum = profile.phase_sum = profile.count = 0.0
 
 
 @inline
@@ -45,13 +68,16 @@ def expect(profile: Profile, hours: float, otherwise: float) -> float:
         return otherwise
     before, after = (at + 23) % 24, (at + 1) % 24
     if weights[before] == 0 or weights[after] == 0:
-        return means[at]
+        return otherwise + profile.trust * (means[at] - otherwise)
     slope = (means[after] - means[before]) / (2 + phases[after] - phases[before])
-    return means[at] + slope * (profile.phase - phases[at])
+    return otherwise + profile.trust * (means[at] + slope * (profile.phase - phases[at]) - otherwise)
 
 
 @inline
 def learn_profile(profile: Profile, value: float) -> None:
+    if profile.count == 0:
+        profile.first = value
+    profile.squares += (value - profile.first) ** 2
     profile.sum += value
     profile.count += 1
     profile.phase_sum += profile.phase

@@ -23,9 +23,10 @@ from online.kernels.evidence import PAST_NEEDED, spend, tally
 from online.kernels.fit import Fit
 from online.kernels.habits import FIRST_SLOPE, end_excursion, forget_range, gauge, recurs, track_peaks
 from online.kernels.jit import kernel
+from online.kernels.recalibration import forget_recalibration
 from online.kernels.usual import BLOCK, SETTLING_IN, TINY, clip, close_block, forget_usual, withholds
 
-PAGE_CAUTION = 4.0  # a budget of one page a week should seldom be spent, not be spent on average
+PAGE_CAUTION = 10.0  # a budget of one page a week should seldom be spent, not be spent on average
 CALM = 0.5  # of what stands out; below it an excursion has merged into the stream's wandering
 LULL = 512  # events of far less loss that make a new normal; once days are known, a night must not
 LOUD = 1.15  # of the usual bounded square
@@ -46,6 +47,7 @@ def end_episode(alarm: Alarm, columns: Columns, event: int, outcome: int) -> Non
     size = episode.loss if outcome == SETTLED else usual.loss
     finish(episode, event, outcome, size if episode.kind == NOISE else alarm.baseline.level)
     forget_corrections(corrections, columns.width)
+    forget_recalibration(alarm.recalibration)
     spend(alarm.evidence)
     alarm.loud = 0
     if outcome == SETTLED or mended:
@@ -117,9 +119,10 @@ def review(
     alarm: Alarm, columns: Columns, fit: Fit, weight: float, hours: float, event: int, warm: bool
 ) -> None:
     usual, corrections, habits, episode = alarm.usual, alarm.corrections, alarm.habits, alarm.episode
+    total = tally(alarm.evidence, usual.age)
     evidence, learning, square = (
         alarm.evidence,
-        episode.kind == 0 and not withholds(usual),
+        episode.kind == 0 and not withholds(usual, total >= alarm.false_alert_every / 10),
         usual.bounded_squares / BLOCK,
     )
     if alarm.count > SETTLING_IN:
@@ -130,7 +133,6 @@ def review(
     usual.losses = corrections.block_loss
     fold(corrections, fit.rank, usual.loss)
     close_block(usual, learning)
-    total = tally(evidence, usual.age)
     alarm.loud = min(alarm.loud + 1, 10) if square > LOUD * usual.square else alarm.loud // 2
     shift_recurs = noise_recurs = False
     if not isnan(hours):

@@ -27,7 +27,7 @@ class Usual(Record):
     loss: float
     square: float  # the mean of the bounded squares that `evidence.py` bets on
     quiet: int  # events in a row with far less loss than usual
-    withheld: float  # blocks lately kept out as extreme
+    withheld: float  # blocks lately kept out
     jitter: float  # recent variance from differences, which a shift in level does not raise
     slow_jitter: float
     power: float  # recent variance about zero
@@ -82,11 +82,19 @@ def take(usual: Usual, residual: float) -> None:
 
 
 @inline
-def withholds(usual: Usual) -> bool:
-    """Keep out a block of mostly extreme events: it is likely the start of an episode. Not for long, though."""
-    extreme = usual.bounded_squares > BLOCK * 5.0 and usual.age > 2 * SETTLING_IN and usual.withheld < 8
-    usual.withheld = usual.withheld + 1 if extreme else max(usual.withheld - 1 / 32, 0.0)
-    return extreme
+def withholds(usual: Usual, suspect: bool) -> bool:
+    """Keep out a block that may be the start of an episode: under suspicion, or mostly extreme.
+
+    The allowance is soon spent on a stream that is always under suspicion, and that stream is then learnt.
+    """
+    extreme = usual.bounded_squares > BLOCK * 5.0
+    allowed = usual.age > 2 * SETTLING_IN and usual.withheld < (40 if extreme else 32)
+    withhold = allowed and (suspect or extreme)
+    if withhold:
+        usual.withheld += 1
+    elif not suspect or usual.withheld > 33:
+        usual.withheld = max(usual.withheld - 1 / 16, 0.0)
+    return withhold
 
 
 @kernel
