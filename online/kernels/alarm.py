@@ -68,7 +68,7 @@ def _propose(alarm: Alarm, candidate: int, correction: float, payoff: float) -> 
     usual, proposed = alarm.usual, alarm.corrections.proposed
     correction = clip(correction, usual.limit)
     stake = (correction - usual.correlation * proposed[candidate]) * usual.per_deviation
-    bet_on_correction(alarm.evidence, candidate, stake, payoff)
+    bet_on_correction(alarm.evidence, candidate, 2 * stake if candidate == candidates.RESCALING else stake, payoff)
     proposed[candidate] = correction
 
 
@@ -79,8 +79,8 @@ def _try_on_watched(alarm: Alarm, model: Predictor, served: float, hours: float,
     _propose(alarm, candidates.RESCALING, level + rescaling, payoff)
     _propose(alarm, candidates.RETIMING, level + retiming, payoff)
     if hours == hours:
-        fast, slow = follow_hours(alarm.recalibration, int(hours), usual.residual)
-        _propose(alarm, candidates.FAST_HOURLY, fast, payoff)
+        fast, slow = follow_hours(alarm.recalibration, int(hours), usual.residual - proposed[candidates.RETIMING], usual.residual)
+        _propose(alarm, candidates.FAST_HOURLY, proposed[candidates.RETIMING] + fast, payoff)
         _propose(alarm, candidates.HOURLY, slow, payoff)
     else:
         proposed[candidates.FAST_HOURLY] = proposed[candidates.HOURLY] = 0.0

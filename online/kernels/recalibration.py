@@ -61,11 +61,11 @@ def _follow_hour(state: Recalibration, speed: int, hour: int, residual: float) -
 
 
 @inline
-def follow_hours(state: Recalibration, hours: int, residual: float) -> tuple[float, float]:
+def follow_hours(state: Recalibration, hours: int, rest: float, residual: float) -> tuple[float, float]:
     """Predict the residual from the hour of the day, at two speeds; then learn it. `hours` is since the epoch."""
     of_week = (hours + 72) % 168  # the epoch fell on a Thursday
     hour = of_week % 24 + (24 if of_week >= 120 else 0)
-    corrections = _follow_hour(state, 0, hour, residual), _follow_hour(state, 1, hour, residual)
+    corrections = _follow_hour(state, 0, hour, rest), _follow_hour(state, 1, hour, residual)
     state.hour = hour
     return corrections
 

@@ -135,8 +135,9 @@ def close_block(usual: Usual, learning: bool) -> None:
     usual.core_limit = CORE * sqrt(usual.lag0) or inf
     usual.deviation = sqrt(max(usual.white_variance, lately, TINY))
     usual.per_deviation = 1 / usual.deviation
-    usual.per_core = 1 / sqrt(max(usual.core_variance, TINY))
-    usual.per_recent_core = 1 / sqrt(max(usual.core_variance, lately, TINY))
+    # In a stream of mostly equal values the core shrinks to nothing, and any drift in it would look large.
+    core = max(usual.core_variance, usual.white_variance / 16, TINY)
+    usual.per_core, usual.per_recent_core = 1 / sqrt(core), 1 / sqrt(max(core, lately))
 
 
 @kernel
