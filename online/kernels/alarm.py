@@ -4,17 +4,29 @@ An alert needs evidence (`evidence.py`) and a size that matters (`corrections.py
 model's correctable loss, it must also stand out from what the stream does anyway (`habits.py`).
 """
 
-from math import nan
+from math import floor, isnan, nan
 from typing import Annotated
 
-from online.kernels import corrections as candidates
-from online.kernels.baseline import Baseline, depart, learn_baseline
-from online.kernels.corrections import Corrections
+from online.kernels.baseline import Baseline, depart
+from online.kernels.corrections import (
+    FITS,
+    GENERAL,
+    LONG,
+    MIDDLE,
+    RECALIBRATIONS,
+    SHORT,
+    Corrections,
+    follow_columns,
+    follow_level,
+    score_candidates,
+)
 from online.kernels.episodes import EXCESS_LOSS, NOISE, REPLACED, SPIKE, Episode
-from online.kernels.evidence import PAYOFF_LIMIT, Evidence, bet_against_past, bet_on_correction
+from online.kernels.evidence import Evidence, bet_against_past, bet_on_corrections
+from online.kernels.fit import Fit
 from online.kernels.habits import Habits, forget_habits
 from online.kernels.history import History, added_columns
 from online.kernels.jit import inline, kernel
+from online.kernels.lanes import join, load, store
 from online.kernels.loss import slope
 from online.kernels.predictor import Predictor
 from online.kernels.recalibration import Recalibration, follow_hours, follow_prediction
@@ -63,29 +75,46 @@ def _publish(alarm: Alarm) -> bool:
 
 
 @inline
-def _propose(alarm: Alarm, candidate: int, correction: float, payoff: float) -> None:
-    """Offer a correction, and bet on it. It is whitened as the residual was."""
-    usual, proposed = alarm.usual, alarm.corrections.proposed
-    correction = clip(correction, usual.limit)
-    stake = (correction - usual.correlation * proposed[candidate]) * usual.per_deviation
-    bet_on_correction(alarm.evidence, candidate, 2 * stake if candidate == candidates.RESCALING else stake, payoff)
-    proposed[candidate] = correction
+def _try_general(alarm: Alarm, fit: Fit, width: int, weight: float, score: float, alpha: float) -> None:
+    usual, corrections = alarm.usual, alarm.corrections
+    fast, slow = follow_columns(corrections, fit, width, weight, clip(score, 3.0))
+    level, fast_level, deviation = corrections.level, corrections.fast_level, usual.deviation
+    proposed = join(level, fast_level, level + slow * deviation, level + fast * deviation)
+    score_candidates(corrections, GENERAL, proposed, usual.residual, alpha)
+    whitening = (1 - usual.correlation) * usual.per_deviation
+    bet_on_corrections(
+        alarm.evidence, GENERAL, join(level * whitening, fast_level * whitening, slow, fast), score
+    )
 
 
 @inline
-def _try_on_watched(alarm: Alarm, model: Predictor, served: float, hours: float, payoff: float) -> None:
-    usual, proposed, level = alarm.usual, alarm.corrections.proposed, alarm.corrections.level
-    rescaling, retiming = follow_prediction(alarm.recalibration, served, usual.residual - level)
-    _propose(alarm, candidates.RESCALING, level + rescaling, payoff)
-    _propose(alarm, candidates.RETIMING, level + retiming, payoff)
-    if hours == hours:
-        fast, slow = follow_hours(alarm.recalibration, int(hours), usual.residual - proposed[candidates.RETIMING], usual.residual)
-        _propose(alarm, candidates.FAST_HOURLY, proposed[candidates.RETIMING] + fast, payoff)
-        _propose(alarm, candidates.HOURLY, slow, payoff)
-    else:
-        proposed[candidates.FAST_HOURLY] = proposed[candidates.HOURLY] = 0.0
-    proposed[candidates.RECENT_FIT] = clip(model.origin + model.recent.prediction, usual.limit)
-    proposed[candidates.LONG_FIT] = clip(model.origin + model.long.prediction, usual.limit)
+def _try_on_watched(alarm: Alarm, model: Predictor, served: float, hours: float, score: float) -> None:
+    usual, corrections, state = alarm.usual, alarm.corrections, alarm.recalibration
+    residual, level, limit = usual.residual, corrections.level, usual.limit
+    rescaling, retiming = follow_prediction(state, served, residual - level)
+    rescaling, retiming = clip(level + rescaling, limit), clip(level + retiming, limit)
+    fast_hourly = hourly = 0.0
+    if not isnan(hours):
+        fast_hourly, hourly = follow_hours(state, floor(hours), residual - retiming, residual)
+        fast_hourly += retiming
+    proposed = join(rescaling, retiming, fast_hourly, hourly)
+    score_candidates(corrections, RECALIBRATIONS, proposed, residual, model.alpha)
+    # Stakes are whitened as the residual was.
+    stakes = (proposed - usual.correlation * load(state.proposed, 0)) * usual.per_deviation
+    bet_on_corrections(alarm.evidence, RECALIBRATIONS, stakes, score)
+    store(state.proposed, 0, proposed)
+    recent, long = model.origin + model.recent.prediction, model.origin + model.long.prediction
+    score_candidates(
+        corrections, FITS, join(clip(recent, limit), clip(long, limit), 0.0, 0.0), residual, model.alpha
+    )
+
+
+@inline
+def whitener(alarm: Alarm, model: Predictor, history: History) -> tuple[Fit, float]:
+    """The fit whose innovations the slopes are in, and its total weight. For a predicted stream it has no lags."""
+    if alarm.watching or (model.columns.intercept and added_columns(history) == 0):
+        return model.long, 1 / model.long.precision[0] if model.long.precision[0] > 0 else 0.0
+    return alarm.baseline.fit, alarm.baseline.weight
 
 
 @kernel
@@ -100,43 +129,31 @@ def assess(
     warm: bool,
 ) -> bool:
     """Take in an event that `model` has learnt. Returns True if an alert fired, began to page or resolved."""
-    usual, corrections, evidence, baseline = alarm.usual, alarm.corrections, alarm.evidence, alarm.baseline
-    columns, proposed = model.columns, corrections.proposed
+    usual, baseline, columns = alarm.usual, alarm.baseline, model.columns
     if alarm.count == 0:
         alarm.watching = history.watching
         close_block(usual, False)
     alarm.count += 1
     hours = time / 3600 if abs(time) < LATEST_TIME else nan
+    fit, weight = whitener(alarm, model, history)
     if alarm.watching:
-        residual = y - served if abs(y - served) > ROUNDING * abs(y) else 0.0
-        fit, width, alpha = model.long, columns.width, model.alpha
-        weight = 1 / fit.precision[0] if fit.precision[0] > 0 else 0.0
+        residual, alpha = y - served if abs(y - served) > ROUNDING * abs(y) else 0.0, model.alpha
     else:
-        first, cycle_hours = history.first_column, hours if history.seasons else nan
-        residual = depart(baseline, columns, first, added_columns(history), y, cycle_hours)
-        fit, width, alpha, weight = baseline.fit, baseline.columns.width, 2.0, baseline.weight
+        learning = usual.rate > 0 or usual.age == 0 or alarm.episode.kind == NOISE
+        limit = usual.usual_limit if learning else 0.0
+        residual, alpha = depart(baseline, model, history, y, hours, fit.leverage * weight, limit), 2.0
     alarm.residuals[alarm.count & (REMEMBERED - 1)] = residual
     take(usual, residual)
-    bet_against_past(evidence, usual)
-
+    bet_against_past(alarm.evidence, usual)
     score = usual.white * usual.per_deviation
     if alpha < 2 and score != 0:
         score = slope(score, alpha) / alpha
-    fast, slow = candidates.follow_columns(corrections, fit, width, weight, clip(score, 3.0))
-    payoff, level = clip(score, PAYOFF_LIMIT), corrections.level
-    bet_on_correction(evidence, candidates.FAST_LINEAR, fast, payoff)
-    bet_on_correction(evidence, candidates.LINEAR, slow, payoff)
-    bet_on_correction(evidence, candidates.LEVEL, level * (1 - usual.correlation) * usual.per_deviation, payoff)
-    proposed[candidates.FAST_LEVEL], proposed[candidates.LEVEL] = corrections.fast_level, level
-    proposed[candidates.FAST_LINEAR] = level + fast * usual.deviation
-    proposed[candidates.LINEAR] = level + slow * usual.deviation
+    _try_general(
+        alarm, fit, columns.width if alarm.watching else baseline.columns.width, weight, score, alpha
+    )
     if alarm.watching:
-        _try_on_watched(alarm, model, served, hours, payoff)
-    elif usual.rate > 0 or usual.age == 0 or alarm.episode.kind == NOISE:
-        learn_baseline(
-            baseline, columns, history.first_column, y, hours if history.seasons else nan, usual.usual_limit
-        )
-    candidates.score_candidates(corrections, usual.residual, alpha)
+        _try_on_watched(alarm, model, served, hours, score)
+    follow_level(alarm.corrections, usual.residual, alpha)
 
     check_spike(alarm.spikes, y, y - served if residual else 0.0, event, warm)
     if alarm.count % BLOCK == 0:
@@ -164,8 +181,8 @@ def restart(alarm: Alarm, model: Predictor, event: int) -> bool:
 def correctable_share(alarm: Alarm) -> float:
     """The share of recent loss that the best correction removed out of sample; NaN until there is one."""
     corrections = alarm.corrections
-    if alarm.count < REMEMBERED or not corrections.losses[0] > 0:
+    if alarm.count < REMEMBERED or not corrections.losses[SHORT] > 0:
         return nan
-    recent, longer = float(corrections.shares[1]), float(corrections.shares[2])
+    recent, longer = float(corrections.shares[MIDDLE]), float(corrections.shares[LONG])
     # The shorter window is too noisy to rank healthy streams by, and the longer too slow for an alert.
     return max(recent, longer) if alarm.firing & EXCESS_LOSS else longer

@@ -4,17 +4,22 @@ The built-in predictor follows a change within a few events, so its own errors h
 a least-squares fit to the user's features, without lags, plus the daily cycle. It stands still during an episode.
 """
 
-from math import sqrt
+from math import isnan, sqrt
+from typing import Annotated
 
 from online.kernels.columns import Columns
-from online.kernels.fit import Fit, predict, rotate
+from online.kernels.fit import Fit, back_substitute, predict, rotate
+from online.kernels.history import History, added_columns
 from online.kernels.jit import inline, kernel
+from online.kernels.lanes import LANES, join, load, total_of
+from online.kernels.predictor import Predictor
 from online.kernels.profile import Profile, expect, learn_profile, shift_profile
-from online.kernels.records import Record
+from online.kernels.records import Record, Vector
 from online.kernels.usual import clip
 
-# A fit of this weight learns only one event in eight, and those that are unlike the rest.
+# A fit of this weight learns only some events: one in so many, and those that are unlike the rest.
 GROWN, GROWN_PER_COLUMN, UNLIKE = 1024.0, 100.0, 0.05
+ONE_IN, TURN = 16, 40503
 ROUNDING = 1e-12  # of a target
 
 
@@ -28,64 +33,98 @@ class Baseline(Record):
     level: float  # the mean target
     magnitude: float  # the mean absolute target
 
-    # The latest event. Targets are measured from the origin.
-    fitted: float
-    cycle: float
-    leverage: float
-    novel: int  # 1 if it moved a feature that had never moved
-
-
-@inline
-def depart(baseline: Baseline, columns: Columns, first: int, added: int, y: float, hours: float) -> float:
-    """How far a target lies from the baseline, shrunk where the baseline is itself unsure.
-
-    The monitor added `added` columns from `first` on. `hours` is NaN for a stream without a daily cycle.
-    """
-    fit, row, width, novel = baseline.fit, baseline.columns.row, columns.width - added, False
-    if baseline.weight == 0 and columns.intercept:
-        baseline.origin = y
-    for j in range(width):
-        row[j] = columns.row[j if j < first else j + added]
-    baseline.fitted, baseline.leverage = predict(fit, row, fit.innovation, width)
-    if fit.rank < width:
-        for j in range(width):
-            novel |= fit.precision[j] == 0 and abs(fit.innovation[j]) > 1e-6 * abs(row[j]) > 0
-    baseline.columns.width, baseline.novel = width, novel
-    baseline.cycle = expect(baseline.profile, hours, fit.gain[0]) - fit.gain[0] if hours == hours else 0.0
-    residual = y - baseline.origin - baseline.fitted - baseline.cycle
-    return residual / sqrt(1 + baseline.leverage) if abs(residual) > ROUNDING * baseline.magnitude else 0.0
+    coefficients: Annotated[Vector, "width"]
+    solved: int  # 1 while they are those of the fit
 
 
 @kernel
-def _fit_row(baseline: Baseline, columns: Columns, first: int, target: float, surprise: float) -> None:
-    own = baseline.columns
-    if baseline.fit.rank < own.width:
-        for j in range(own.width):
-            own.origin[j] = columns.origin[j if j < first else j + columns.width - own.width]
-    # A row that is odd in both its features and its target would tilt the fit for good (Cook's distance).
-    influence = 4 * surprise**2 * baseline.leverage * baseline.weight / max(baseline.fit.rank, 1)
-    rotate(baseline.fit, own, own.row, target, influence if influence > 1 else 1.0, True)
-    baseline.weight += 1
+def _solve(baseline: Baseline, width: int) -> None:
+    for j in range(width):
+        baseline.coefficients[j] = baseline.fit.gain[j]
+    back_substitute(baseline.fit, baseline.coefficients, width)
+    baseline.solved = 1
+
+
+@inline
+def _fitted_quickly(baseline: Baseline, columns: Columns) -> tuple[float, float]:
+    """The fitted value in k steps, not k²/2, and the size of its terms."""
+    if not baseline.solved:
+        _solve(baseline, columns.width)
+    coefficients, row = baseline.coefficients, columns.row
+    total = size = join(0.0, 0.0, 0.0, 0.0)
+    for j in range(0, columns.width, LANES):
+        terms = load(coefficients, j) * load(row, j)
+        total, size = total + terms, size + abs(terms)
+    return total_of(total), total_of(size)
+
+
+@kernel
+def _fitted(baseline: Baseline, columns: Columns, first: int) -> tuple[float, bool]:
+    """The fitted value, and whether the row moves a feature that had never moved. Sets the fit's leverage."""
+    fit, row, width, novel = baseline.fit, baseline.columns.row, baseline.columns.width, False
+    for j in range(width):
+        row[j] = columns.row[j if j < first else j + columns.width - width]
+    fitted, fit.leverage = predict(fit, row, fit.innovation, width)
+    for j in range(width if fit.rank < width else 0):
+        novel |= fit.precision[j] == 0 and abs(fit.innovation[j]) > 1e-6 * abs(row[j]) > 0
+    return fitted, novel
+
+
+@kernel
+def _fit_row(baseline: Baseline, columns: Columns, first: int, target: float, influence: float) -> None:
+    fit, own = baseline.fit, baseline.columns
+    row = columns.row if own.width == columns.width else own.row
+    for j in range(own.width if fit.rank < own.width else 0):
+        own.origin[j] = columns.origin[j if j < first else j + columns.width - own.width]
+    rotate(fit, own, row, target, influence if influence > 1 else 1.0, True)
+    baseline.weight, baseline.solved = baseline.weight + 1, 0
     baseline.level += (baseline.origin + target - baseline.level) / baseline.weight
     baseline.magnitude += (abs(baseline.origin + target) - baseline.magnitude) / baseline.weight
 
 
 @inline
-def learn_baseline(
-    baseline: Baseline, columns: Columns, first: int, y: float, hours: float, limit: float
-) -> None:
-    """Learn the event that `depart` has just seen, with its error cut at `limit`."""
-    fit, expected = baseline.fit, baseline.fitted + baseline.cycle
-    error = y - baseline.origin - expected
-    if not baseline.novel:
-        error = clip(error, limit * (1 + baseline.leverage))
-    if hours == hours:
-        learn_profile(baseline.profile, fit.gain[0] + baseline.cycle + error)
-    # Steps of the golden ratio, since a fixed stride could keep meeting the same phase of a cycle.
-    baseline.turn = (baseline.turn + 40503) & 0xFFFF
-    young = baseline.weight < max(GROWN, GROWN_PER_COLUMN * fit.rank)
-    if young or baseline.turn < 0x2000 or baseline.leverage > UNLIKE or baseline.novel:
-        _fit_row(baseline, columns, first, expected + error, 0.0 if baseline.novel else error / limit)
+def depart(
+    baseline: Baseline,
+    model: Predictor,
+    history: History,
+    y: float,
+    hours: float,
+    distance: float,
+    limit: float,
+) -> float:
+    """How far a target lies from the baseline, shrunk where the baseline is itself unsure. Then learn it.
+
+    `distance` is the row's squared Mahalanobis distance in the model's long fit. The error that is learnt is
+    cut at `limit`, and a limit of 0 learns nothing.
+    """
+    fit, columns, first = baseline.fit, model.columns, history.first_column
+    if baseline.weight == 0 and columns.intercept:
+        baseline.origin = y
+    width = baseline.columns.width = columns.width - added_columns(history)
+    young, novel, size = baseline.weight < max(GROWN, GROWN_PER_COLUMN * fit.rank), False, 0.0
+    familiar = width == columns.width and columns.intercept and fit.rank == model.long.rank
+    if familiar and not young and distance < UNLIKE * baseline.weight:
+        (fitted, size), leverage = _fitted_quickly(baseline, columns), 0.0
+    else:
+        (fitted, novel), leverage = _fitted(baseline, columns, first), fit.leverage
+        distance = leverage * baseline.weight
+    cyclic = history.seasons and not isnan(hours)
+    cycle = expect(baseline.profile, hours, fit.gain[0]) - fit.gain[0] if cyclic else 0.0
+    residual = y - baseline.origin - fitted - cycle
+
+    if limit > 0:
+        error = residual if novel else clip(residual, limit * (1 + leverage))
+        if cyclic:
+            learn_profile(baseline.profile, fit.gain[0] + cycle + error)
+        # Steps of the golden ratio, since a fixed stride could keep meeting the same phase of a cycle.
+        baseline.turn = (baseline.turn + TURN) & 0xFFFF
+        if young or novel or leverage > UNLIKE or baseline.turn < 0x10000 // ONE_IN:
+            # A row that is odd in both its features and its target would tilt the fit for good (Cook's distance).
+            influence = 0.0 if novel else 4 * (error / limit) ** 2 * distance / max(fit.rank, 1)
+            _fit_row(baseline, columns, first, fitted + cycle + error, influence)
+    if abs(residual) <= ROUNDING * (baseline.magnitude + size):
+        return 0.0
+    return residual / sqrt(1 + leverage) if leverage else residual
 
 
 @kernel
@@ -99,4 +138,4 @@ def rebase(baseline: Baseline, intercept: int, shift: float, weight: float) -> N
         fit.gain[0] += shift
     shift_profile(baseline.profile, shift)
     baseline.level += shift
-    baseline.weight = weight
+    baseline.weight, baseline.solved = weight, 0

@@ -5,100 +5,100 @@ at every event: R ← (R + 1)·factor. The mean of such R's then takes at least 
 (Shin, Ramdas and Rinaldo, "E-detectors: a nonparametric framework for sequential change detection").
 """
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
-from online.kernels.corrections import FAST_LEVEL
 from online.kernels.jit import inline, kernel
+from online.kernels.lanes import LANES, greater, join, lesser, load, store, total_of
 from online.kernels.records import Record, Vector
-from online.kernels.usual import Usual, clip
+from online.kernels.usual import PAST_NEEDED, Usual, clip
 
-# Bets against the stream's own past. With s the standardised residual, each pays (1 + (a·s + b·s²)/8)^8, close
-# to a Gaussian likelihood ratio, over the mean of that on the stream so far: so the noise may have any shape.
-LEVEL_BETS, PAST_BETS = 4, 8
-SHIFTS = np.array([0.5, -0.5, 1.2, -1.2, 0.0, 0.0, 0.0, 0.0])  # a
-SPREADS = np.array([0.0, 0.0, 0.0, 0.0, 0.12, 0.27, 0.4, 0.55])  # b
+LEVEL_BETS, NOISE_BETS, CORRECTION_BETS, BETS = 0, 4, 8, 16  # where each kind starts
+
+# Bets against the stream's own past. With s the standardised residual, they pay (1 + a·s/8)^8 or
+# (1 + b·s²/8)^8, which is close to a Gaussian likelihood ratio, over the mean of that on the stream so far.
+# So the noise may have any shape.
+SHIFTS = (0.5, -0.5, 1.2, -1.2)  # a
+SPREADS = (0.12, 0.27, 0.4, 0.55)  # b
 SCORE_LIMIT = 3.2
 HOUSE_EDGE = 1.004  # covers the error of a learnt mean
-PAST_NEEDED = 96  # events
 
 # Bets that a correction points the right way. They need no past, so they find a model that was never right.
-CORRECTION_BETS = FAST_LEVEL
 STAKE_LIMIT, PAYOFF_LIMIT = 0.45, 2.0
 TOLERANCE = 0.06  # how far off centre a payoff may be, with nothing to correct
 
-BETS = PAST_BETS + CORRECTION_BETS
-MOST_WEALTH = 1e18
+MOST_WEALTH = 1e24
 
 
-def _gaussian_means() -> Vector:
+def _gaussian_means(tilts: tuple[float, ...], power: int) -> tuple[float, ...]:
     points = np.linspace(-8, 8, 1601)
-    scores = np.clip(points, -SCORE_LIMIT, SCORE_LIMIT)[:, None]
-    payoffs = (1 + (SHIFTS * scores + SPREADS * scores**2) / 8) ** 8
+    payoffs = (1 + np.outer(np.clip(points, -SCORE_LIMIT, SCORE_LIMIT) ** power, tilts) / 8) ** 8
     # Rounded, so that the last bits do not depend on the machine's `exp`.
-    return np.average(payoffs, axis=0, weights=np.exp(-(points**2) / 2)).round(4)
+    return tuple(np.average(payoffs, axis=0, weights=np.exp(-(points**2) / 2)).round(4).tolist())
 
 
-# A learnt mean is raised to this, so a return from a bias or from calm to plain noise wins nothing.
-GAUSSIAN_MEANS = _gaussian_means()
+# A learnt mean is raised to these, so a return from a bias or from calm to plain noise wins nothing.
+LEAST_LEVEL_MEANS, LEAST_NOISE_MEANS = _gaussian_means(SHIFTS, 1), _gaussian_means(SPREADS, 2)
 
 
 class Evidence(Record):
-    means: Annotated[Vector, PAST_BETS]
-    past: Annotated[Vector, PAST_BETS]
-    corrections: Annotated[Vector, CORRECTION_BETS]
-    # As of the last review, in events: how long an unchanged stream takes to show as much.
+    means: Annotated[Vector, CORRECTION_BETS]
+    wealth: Annotated[Vector, BETS]
+    # As of the last review: each kind's part of the mean wealth.
     level: float
-    correction: float
     noise: float
+    correction: float
+
+
+@inline
+def _bet(evidence: Evidence, first: int, tilted: Any, least_mean: Any, rate: float) -> None:
+    payoff = 1 + tilted / 8
+    payoff = payoff * payoff
+    payoff = payoff * payoff
+    payoff = payoff * payoff
+    mean = load(evidence.means, first)
+    mean = mean + rate * (payoff - mean)
+    store(evidence.means, first, mean)
+    factor = payoff / (HOUSE_EDGE * greater(mean, least_mean))
+    store(evidence.wealth, first, (load(evidence.wealth, first) + 1) * factor)
 
 
 @inline
 def bet_against_past(evidence: Evidence, usual: Usual) -> None:
     score = clip(usual.white * usual.per_recent_core, SCORE_LIMIT)
-    square = min((usual.white * usual.per_core) ** 2, SCORE_LIMIT**2)
-    means, wealth, rate = evidence.means, evidence.past, usual.rate
-    for i in range(PAST_BETS):
-        payoff = 1 + SHIFTS[i] / 8 * score + SPREADS[i] / 8 * square
-        payoff *= payoff
-        payoff *= payoff
-        payoff *= payoff
-        mean = means[i] + rate * (payoff - means[i])
-        means[i] = mean
-        wealth[i] = (wealth[i] + 1) * payoff / (HOUSE_EDGE * max(mean, GAUSSIAN_MEANS[i]))
+    square = min(abs(usual.white * usual.per_core), SCORE_LIMIT) ** 2
+    _bet(evidence, LEVEL_BETS, join(*SHIFTS) * score, join(*LEAST_LEVEL_MEANS), usual.rate)
+    _bet(evidence, NOISE_BETS, join(*SPREADS) * square, join(*LEAST_NOISE_MEANS), usual.rate)
     usual.bounded_squares += square
 
 
 @inline
-def bet_on_correction(evidence: Evidence, bet: int, stake: float, payoff: float) -> None:
-    stake = clip(stake, STAKE_LIMIT)
-    factor = 1 + stake * payoff - TOLERANCE * abs(stake)
-    evidence.corrections[bet] = (evidence.corrections[bet] + 1) * factor
+def bet_on_corrections(evidence: Evidence, first: int, stakes: Any, score: float) -> None:
+    """Stake on four candidates, from number `first` on."""
+    stakes, at = lesser(greater(stakes, -STAKE_LIMIT), STAKE_LIMIT), CORRECTION_BETS + first
+    factor = 1 + stakes * clip(score, PAYOFF_LIMIT) - TOLERANCE * abs(stakes)
+    store(evidence.wealth, at, (load(evidence.wealth, at) + 1) * factor)
 
 
-@kernel
+@inline
 def tally(evidence: Evidence, age: int) -> float:
-    """Sum the wealth by what it was bet on, and return the mean over all bets."""
-    level = noise = correction = 0.0
-    for i in range(PAST_BETS):
-        evidence.past[i] = min(evidence.past[i], MOST_WEALTH) if age >= PAST_NEEDED else 0.0
-        if i < LEVEL_BETS:
-            level += evidence.past[i]
-        else:
-            noise += evidence.past[i]
-    for i in range(CORRECTION_BETS):
-        evidence.corrections[i] = min(evidence.corrections[i], MOST_WEALTH)
-        correction += evidence.corrections[i]
-    evidence.level, evidence.noise, evidence.correction = level / BETS, noise / BETS, correction / BETS
-    return (level + noise + correction) / BETS
+    """The mean wealth: about how many events an unchanged stream takes to show as much."""
+    wealth = evidence.wealth
+    for at in range(0, BETS, LANES):
+        most = MOST_WEALTH if age >= PAST_NEEDED or at >= CORRECTION_BETS else 0.0
+        store(wealth, at, lesser(load(wealth, at), most))
+    evidence.level = total_of(load(wealth, LEVEL_BETS)) / BETS
+    evidence.noise = total_of(load(wealth, NOISE_BETS)) / BETS
+    evidence.correction = (
+        total_of(load(wealth, CORRECTION_BETS) + load(wealth, CORRECTION_BETS + LANES)) / BETS
+    )
+    return evidence.level + evidence.noise + evidence.correction
 
 
 @kernel
 def spend(evidence: Evidence) -> None:
     """What has been reported, or has passed, is no evidence of the next change."""
-    for i in range(PAST_BETS):
-        evidence.past[i] = 0.0
-    for i in range(CORRECTION_BETS):
-        evidence.corrections[i] = 0.0
+    for i in range(BETS):
+        evidence.wealth[i] = 0.0
     evidence.level = evidence.correction = evidence.noise = 0.0

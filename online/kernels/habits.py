@@ -1,29 +1,31 @@
-"""How far a stream wanders by itself, and how far its brief excursions have gone.
+"""How far a stream wanders by itself, how far its brief excursions have gone, and what it does on schedule.
 
 Real streams are never stationary, so evidence of change is nearly always there. A change is worth an alert
 when it stands out from these.
 """
 
-from math import log, sqrt
-from typing import Annotated
+from math import log
+from typing import Annotated, Any
 
-import numpy as np
-
-from online.kernels.jit import kernel
+from online.kernels.jit import inline, kernel
+from online.kernels.lanes import LANES, greater, join, least_of, lesser, load, root, store, where
 from online.kernels.records import Matrix, Record, Vector
 from online.kernels.usual import BLOCK, SETTLING_IN, TINY, Usual
 
-# Running means of the residual at three speeds, the size of its slopes at two, and its log variance at three.
-GAUGES, FIRST_SLOPE, FIRST_NOISE = 8, 3, 5
-GAUGE_EVENTS = np.array([16.0, 64.0, 256.0, 24.0, 96.0, 16.0, 64.0, 256.0])
-RATES, MATURE = BLOCK / GAUGE_EVENTS, 8 * GAUGE_EVENTS
+# Gauges come four at a time: running means of the residual, the size of its slopes, and running means of its
+# log variance.
+LEVEL, SLOPES, NOISE, GAUGES = 0, 4, 8, 12
+GAUGE_EVENTS = (16.0, 40.0, 100.0, 256.0)
+MATURE = 8.0  # a gauge knows its own range after so many of its memories
 MEMORY = 8192.0
 STANDS_OUT = 3.5  # root mean squares of a gauge
-MARGIN = 1.5  # over the largest brief excursion
-FADING = 1 - BLOCK / 32768
+MARGIN = 1.5  # over the largest brief excursion, and over what is usual for the hour
+FADING = 1 - BLOCK / 32768  # of a record
+
+HOURS = 24 + 168  # of the day, then of the week
 SEEN_ONCE = 0.65  # a prominence that is noted, yet with its margin excuses nothing
 MOST_PROMINENCE = 100.0
-HOURS = 24 + 168  # of the day, then of the week
+HOUR_FADING = 0.7  # for each visit that stays quiet
 
 
 class Habits(Record):
@@ -31,14 +33,13 @@ class Habits(Record):
     log_variance: float
     gauges: Annotated[Vector, GAUGES]
     squares: Annotated[Vector, GAUGES]
+    bars: Annotated[Vector, GAUGES]  # what stands out
     records: Annotated[Vector, GAUGES]  # of brief excursions
     peaks: Annotated[Vector, GAUGES]  # of the excursion in progress
 
-    # The highest gauge of each kind, where 1 stands out from the wandering, or from the records too.
+    # Prominence: the highest gauge of each kind, over its bar.
     shift: float
     noise: float
-    shift_over_records: float
-    noise_over_records: float
 
     hour: int  # since the epoch
     hours_seen: int
@@ -46,57 +47,67 @@ class Habits(Record):
     timetable: Annotated[Matrix, 2, HOURS]  # what is usual for them, by hour
 
 
-@kernel
-def _learn_range(habits: Habits) -> None:
-    habits.age += BLOCK
-    rate, squares = BLOCK / min(habits.age, MEMORY), habits.squares
-    for i in range(GAUGES):
-        # Falls in noise say nothing of how far it rises.
-        square = habits.gauges[i] ** 2 if i < FIRST_NOISE else 2 * max(habits.gauges[i], 0.0) ** 2
-        if habits.age > MATURE[i] and squares[i] > 0:
-            square = min(square, STANDS_OUT**2 * squares[i])
-        squares[i] += rate * (square - squares[i])
-        habits.records[i] *= FADING
+@inline
+def _heights(habits: Habits, first: int) -> Any:
+    """A shift counts in either direction, and noise only upwards."""
+    gauges = load(habits.gauges, first)
+    return greater(gauges, 0.0) if first == NOISE else abs(gauges)
 
 
-@kernel
-def gauge(habits: Habits, usual: Usual, learning: bool) -> None:
-    """Take in the block that `usual` has summed. The caller sets the gauges of the slopes."""
-    gauges, squares = habits.gauges, habits.squares
+@inline
+def _learn_range(habits: Habits, first: int) -> None:
+    heights, squares = _heights(habits, first), load(habits.squares, first)
+    latest, rate = heights * heights * (2.0 if first == NOISE else 1.0), BLOCK / min(habits.age, MEMORY)
+    mature = MATURE * join(*GAUGE_EVENTS) < float(habits.age)
+    latest = where(mature, where(squares > 0.0, lesser(latest, STANDS_OUT**2 * squares), latest), latest)
+    squares = squares + rate * (latest - squares)
+    store(habits.squares, first, squares)
+    store(habits.records, first, FADING * load(habits.records, first))
+    store(habits.bars, first, STANDS_OUT * root(squares) + TINY)
+    if habits.age <= MATURE * GAUGE_EVENTS[3]:
+        for i in range(1, LANES):
+            if habits.age <= MATURE * GAUGE_EVENTS[i]:  # it borrows the range of the faster one
+                habits.bars[first + i] = max(habits.bars[first + i], habits.bars[first + i - 1])
+
+
+@inline
+def prominence(habits: Habits, first: int, margin: float) -> float:
+    """The highest of four gauges, where 1 stands out from the wandering, and from `margin` times the record."""
+    bars = greater(load(habits.bars, first), margin * load(habits.records, first))
+    return abs(least_of(0.0 - _heights(habits, first) / greater(bars, TINY)))
+
+
+@inline
+def gauge(habits: Habits, usual: Usual, fast_slopes: float, slopes: float, learning: bool) -> None:
+    """Take in the block that `usual` has summed, and the size of the slopes."""
+    gauges, rates = habits.gauges, BLOCK / join(*GAUGE_EVENTS)
     log_variance = log(usual.white_squares / BLOCK + usual.core_variance / 2 + TINY)
     if habits.age == 0 or usual.age <= SETTLING_IN:
         habits.log_variance = log_variance
-    for i in range(FIRST_SLOPE):
-        gauges[i] += RATES[i] * (usual.sum / BLOCK - gauges[i])
-    for i in range(FIRST_NOISE, GAUGES):
-        gauges[i] += RATES[i] * (log_variance - habits.log_variance - gauges[i])
+    level, noise = load(gauges, LEVEL), load(gauges, NOISE)
+    store(gauges, LEVEL, level + rates * (usual.sum / BLOCK - level))
+    store(gauges, SLOPES, join(fast_slopes, fast_slopes, slopes, slopes))
+    store(gauges, NOISE, noise + rates * (log_variance - habits.log_variance - noise))
     if learning and usual.age > SETTLING_IN:
+        habits.age += BLOCK
         habits.log_variance += BLOCK * usual.rate * (log_variance - habits.log_variance)
-        _learn_range(habits)
-    habits.shift = habits.shift_over_records = habits.noise = habits.noise_over_records = square = 0.0
-    for i in range(GAUGES):
-        # A gauge too slow to know its own range yet takes that of the faster one before it.
-        square = (
-            max(squares[i], square)
-            if i not in (0, FIRST_SLOPE, FIRST_NOISE) and habits.age < MATURE[i]
-            else squares[i]
-        )
-        bar = STANDS_OUT * sqrt(square) + TINY
-        record = max(bar, MARGIN * habits.records[i])
-        if i < FIRST_NOISE:
-            habits.shift = max(habits.shift, abs(gauges[i]) / bar)
-            habits.shift_over_records = max(habits.shift_over_records, abs(gauges[i]) / record)
-        else:
-            habits.noise = max(habits.noise, gauges[i] / bar)
-            habits.noise_over_records = max(habits.noise_over_records, gauges[i] / record)
+        for first in range(0, GAUGES, LANES):
+            _learn_range(habits, first)
+    habits.shift = max(prominence(habits, LEVEL, 0.0), prominence(habits, SLOPES, 0.0))
+    habits.noise = prominence(habits, NOISE, 0.0)
+
+
+@kernel
+def beats_records(habits: Habits, noise: bool) -> bool:
+    if noise:
+        return prominence(habits, NOISE, MARGIN) > 1
+    return max(prominence(habits, LEVEL, MARGIN), prominence(habits, SLOPES, MARGIN)) > 1
 
 
 @kernel
 def track_peaks(habits: Habits) -> None:
-    for i in range(GAUGES):
-        habits.peaks[i] = max(
-            habits.peaks[i], habits.gauges[i] if i >= FIRST_NOISE else abs(habits.gauges[i])
-        )
+    for first in range(0, GAUGES, LANES):
+        store(habits.peaks, first, greater(load(habits.peaks, first), _heights(habits, first)))
 
 
 @kernel
@@ -109,30 +120,27 @@ def end_excursion(habits: Habits, brief: bool) -> None:
 
 
 @kernel
-def recurs(habits: Habits, hour: int, shift: float, noise: float) -> tuple[bool, bool]:
-    """Note the prominence of a shift and of noise. Does the stream do as much at this hour of the day or week?
-
-    It takes two visits to make a habit.
-    """
+def keep_timetable(habits: Habits, hour: int) -> None:
+    """Note how prominent the stream is at this hour of the day and week. It takes two visits to make a habit."""
+    peaks = habits.hour_peaks
     if hour != habits.hour:
         for kind in range(2):
             for at in (habits.hour % 24, 24 + habits.hour % 168):
                 earlier = habits.timetable[kind][at]
-                peak = min(habits.hour_peaks[kind], MOST_PROMINENCE if earlier >= SEEN_ONCE else SEEN_ONCE)
-                habits.timetable[kind][at] = max(peak, 0.7 * earlier)
-            habits.hour_peaks[kind] = 0.0
-        habits.hour = hour
-        habits.hours_seen += 1
-    habits.hour_peaks[0], habits.hour_peaks[1] = (
-        max(habits.hour_peaks[0], shift),
-        max(habits.hour_peaks[1], noise),
-    )
-    usual_shift = usual_noise = 0.0
-    for ahead in (hour, hour + 1):  # the hours behind already hold the excursion in progress
-        for at in (ahead % 24, 24 + ahead % 168):
-            usual_shift = max(usual_shift, habits.timetable[0][at])
-            usual_noise = max(usual_noise, habits.timetable[1][at])
-    return shift < MARGIN * usual_shift, noise < MARGIN * usual_noise
+                peak = min(peaks[kind], MOST_PROMINENCE if earlier >= SEEN_ONCE else SEEN_ONCE)
+                habits.timetable[kind][at] = max(peak, HOUR_FADING * earlier)
+            peaks[kind] = 0.0
+        habits.hour, habits.hours_seen = hour, habits.hours_seen + 1
+    peaks[0], peaks[1] = max(peaks[0], habits.shift), max(peaks[1], habits.noise)
+
+
+@kernel
+def stands_out(habits: Habits, noise: bool) -> bool:
+    """From the stream's wandering, and from what it does at this hour anyway."""
+    usual, timetable = 0.0, habits.timetable[1 if noise else 0]
+    for hour in (habits.hour, habits.hour + 1):  # the hours behind already hold the excursion in progress
+        usual = max(usual, timetable[hour % 24], timetable[24 + hour % 168])
+    return (habits.noise if noise else habits.shift) > max(1.0, MARGIN * usual)
 
 
 @kernel

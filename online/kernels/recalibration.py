@@ -4,7 +4,7 @@ from typing import Annotated
 
 from online.kernels.corrections import MEMORY
 from online.kernels.jit import inline, kernel
-from online.kernels.records import Matrix, Record
+from online.kernels.records import Matrix, Record, Vector
 from online.kernels.usual import TINY
 
 HOURS = 48  # of a working day, then of a weekend day
@@ -22,6 +22,7 @@ class Recalibration(Record):
     offset_residual: float
     step_residual: float
 
+    proposed: Annotated[Vector, 4]  # for the event before
     hour: int
     hour_sums: Annotated[Matrix, 2, HOURS]
     hour_weights: Annotated[Matrix, 2, HOURS]
@@ -62,7 +63,10 @@ def _follow_hour(state: Recalibration, speed: int, hour: int, residual: float) -
 
 @inline
 def follow_hours(state: Recalibration, hours: int, rest: float, residual: float) -> tuple[float, float]:
-    """Predict the residual from the hour of the day, at two speeds; then learn it. `hours` is since the epoch."""
+    """Predict the residual from the hour of the day, at two speeds; then learn it.
+
+    `hours` is since the epoch. The faster learns only `rest`, what the prediction's own corrections leave.
+    """
     of_week = (hours + 72) % 168  # the epoch fell on a Thursday
     hour = of_week % 24 + (24 if of_week >= 120 else 0)
     corrections = _follow_hour(state, 0, hour, rest), _follow_hour(state, 1, hour, residual)

@@ -8,7 +8,9 @@ from online.kernels.records import Record
 BLOCK = 8  # events between two reviews; whatever needs a root or a decision waits for one
 MEMORY = 2048.0
 SETTLING_IN = 32  # first events
+PAST_NEEDED = 96  # events, before anything is judged against them
 FAR = 16.0  # deviations; a residual beyond is cut, so that one event cannot blind the windows
+YOUNG, FAR_WHILE_YOUNG = 256, 100.0  # rare events may not have shown their part of the variance yet
 CORE = 4.0  # deviations; the core variance ignores what lies beyond
 MOST_CORRELATION = 0.98
 TINY = 1e-280  # stands in for the variance of a constant stream
@@ -36,6 +38,8 @@ class Usual(Record):
     limit: float
     usual_limit: float  # the same, from the usual variance alone
     core_limit: float
+    core_square_limit: float
+    step_square_limit: float
     deviation: float
     per_deviation: float
     per_core: float
@@ -76,8 +80,8 @@ def take(usual: Usual, residual: float) -> None:
     usual.lag0_sum += centred * centred
     usual.lag1_sum += centred * usual.centred
     usual.white_squares += white * white
-    usual.core_squares += min(white * white, CORE**2 * usual.core_variance or inf)
-    usual.step_squares += min((white - usual.white) ** 2, 2 * (CORE / usual.per_recent_core) ** 2)
+    usual.core_squares += min(white * white, usual.core_square_limit)
+    usual.step_squares += min((white - usual.white) ** 2, usual.step_square_limit)
     usual.residual, usual.centred, usual.white = residual, centred, white
 
 
@@ -88,7 +92,7 @@ def withholds(usual: Usual, suspect: bool) -> bool:
     The allowance is soon spent on a stream that is always under suspicion, and that stream is then learnt.
     """
     extreme = usual.bounded_squares > BLOCK * 5.0
-    allowed = usual.age > 2 * SETTLING_IN and usual.withheld < (40 if extreme else 32)
+    allowed = usual.age >= PAST_NEEDED and usual.withheld < (40 if extreme else 32)
     withhold = allowed and (suspect or extreme)
     if withhold:
         usual.withheld += 1
@@ -99,6 +103,7 @@ def withholds(usual: Usual, suspect: bool) -> bool:
 
 @kernel
 def close_block(usual: Usual, learning: bool) -> None:
+    far = FAR if usual.age > YOUNG else FAR_WHILE_YOUNG
     usual.jitter += (usual.step_squares / (2 * BLOCK) - usual.jitter) / 2
     usual.slow_jitter += (usual.jitter - usual.slow_jitter) / 8
     usual.power += (usual.squares / BLOCK - usual.power) / 4
@@ -108,7 +113,7 @@ def close_block(usual: Usual, learning: bool) -> None:
         rate = 1 / min(max(usual.age - SETTLING_IN, min(usual.age, 2 * BLOCK)), MEMORY)
         usual.centre += rate * usual.centred_sum
         usual.variance += rate * (
-            min(usual.squares, BLOCK * FAR**2 * usual.variance or inf) - BLOCK * usual.variance
+            min(usual.squares, BLOCK * far**2 * usual.variance or inf) - BLOCK * usual.variance
         )
         usual.lag0 += rate * (usual.lag0_sum - BLOCK * usual.lag0)
         usual.lag1 += rate * (usual.lag1_sum - BLOCK * usual.lag1)
@@ -118,9 +123,9 @@ def close_block(usual: Usual, learning: bool) -> None:
         usual.square += rate * (usual.bounded_squares - BLOCK * usual.square)
         measured = min(max(usual.lag1 / max(usual.lag0, TINY), 0.0), 1.0)
         # Too low an estimate makes a wandering residual look like a bias, so it errs upwards.
-        cautious = min(measured * (1 + 2 * sqrt((1 - measured**2) * rate)), MOST_CORRELATION)
-        if measured**2 < 4 * rate:  # no more than chance
-            cautious = 0.0
+        cautious = 0.0
+        if measured**2 >= 4 * rate:  # more than chance
+            cautious = min(measured * (1 + 3 * sqrt((1 - measured**2) * rate)), MOST_CORRELATION)
         # A step looks like correlation too; it must be found before it is whitened away.
         usual.correlation += clip(cautious - usual.correlation, 2 * BLOCK * rate)
         usual.rate = rate
@@ -130,13 +135,15 @@ def close_block(usual: Usual, learning: bool) -> None:
     usual.white_squares = usual.core_squares = usual.step_squares = usual.bounded_squares = 0.0
 
     lately = max(usual.jitter / 1.3, usual.slow_jitter)  # the faster is too noisy to take at its word
-    usual.limit = FAR * sqrt(max(usual.variance, usual.power)) or inf
+    usual.limit = far * sqrt(max(usual.variance, usual.power)) or inf
     usual.usual_limit = FAR * sqrt(usual.variance) + TINY if usual.age > SETTLING_IN else inf
     usual.core_limit = CORE * sqrt(usual.lag0) or inf
     usual.deviation = sqrt(max(usual.white_variance, lately, TINY))
     usual.per_deviation = 1 / usual.deviation
     # In a stream of mostly equal values the core shrinks to nothing, and any drift in it would look large.
     core = max(usual.core_variance, usual.white_variance / 16, TINY)
+    usual.core_square_limit = CORE**2 * usual.core_variance or inf
+    usual.step_square_limit = 2 * CORE**2 * max(core, lately)
     usual.per_core, usual.per_recent_core = 1 / sqrt(core), 1 / sqrt(max(core, lately))
 
 
@@ -146,4 +153,4 @@ def forget_usual(usual: Usual) -> None:
     usual.age = usual.quiet = 0
     usual.variance = usual.core_variance = usual.lag0 = usual.lag1 = usual.centre = usual.loss = 0.0
     usual.correlation = 0.0
-    usual.limit = usual.usual_limit = usual.core_limit = inf
+    usual.limit = usual.usual_limit = usual.core_limit = usual.core_square_limit = inf

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from online.kernels.alarm import REMEMBERED, Alarm
+from online.kernels.alarm import REMEMBERED, Alarm, whitener
 from online.kernels.history import added_columns
 from online.kernels.stream import Stream
 
@@ -28,11 +28,8 @@ def moved_features(stream: Stream, names: Sequence[Hashable], shift: float) -> l
     """The features that explain the recent residuals, chosen one at a time so that look-alikes do not crowd in."""
     alarm, history = stream.alarm, stream.history
     corrections, columns = alarm.corrections, list(range(stream.model.columns.width))
-    if alarm.watching:
-        fit = stream.model.long
-        weight = 1 / fit.precision[0]
-    else:
-        fit, weight = alarm.baseline.fit, alarm.baseline.weight
+    fit, weight = whitener(alarm, stream.model, history)
+    if not alarm.watching:
         del columns[history.first_column : history.first_column + added_columns(history)]
     width = len(columns)
     if width < 2:
