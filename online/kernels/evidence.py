@@ -97,6 +97,13 @@ def tally(evidence: Evidence, age: int) -> float:
 
 
 @kernel
+def points_to_slopes(evidence: Evidence) -> bool:
+    """Has far more been won on the features' slopes, the last two general candidates, than on the level?"""
+    wealth, at = evidence.wealth, CORRECTION_BETS
+    return wealth[at + 2] + wealth[at + 3] > 100 * (wealth[at] + wealth[at + 1] + BETS * evidence.level)
+
+
+@kernel
 def spend(evidence: Evidence) -> None:
     """What has been reported, or has passed, is no evidence of the next change."""
     for i in range(BETS):

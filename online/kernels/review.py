@@ -28,14 +28,16 @@ from online.kernels.episodes import (
     endures,
     finish,
 )
-from online.kernels.evidence import spend, tally
+from online.kernels.evidence import points_to_slopes, spend, tally
 from online.kernels.fit import Fit
 from online.kernels.habits import (
+    SLOPES,
     beats_records,
     end_excursion,
     forget_range,
     gauge,
     keep_timetable,
+    prominence,
     stands_out,
     track_peaks,
 )
@@ -115,6 +117,8 @@ def _suspect(alarm: Alarm, rank: int) -> int:
         corrections, alarm.min_share
     )
     unusual = stands_out(habits, False) and (not episode.reported or beats_records(habits, False))
+    if points_to_slopes(evidence):  # the baseline's slopes are a little off, and a swing in level is not why
+        unusual &= prominence(habits, SLOPES, 0.0) > 1
     if correctable and (alarm.watching or unusual):
         return EXCESS_LOSS
     # "No correction helps" can be said only after they have had some events to try, and show no promise.

@@ -125,7 +125,7 @@ def close_block(usual: Usual, learning: bool) -> None:
         # Too low an estimate makes a wandering residual look like a bias, so it errs upwards.
         cautious = 0.0
         if measured**2 >= 4 * rate:  # more than chance
-            cautious = min(measured * (1 + 3 * sqrt((1 - measured**2) * rate)), MOST_CORRELATION)
+            cautious = min(measured * (1 + 2 * sqrt((1 - measured**2) * rate)), MOST_CORRELATION)
         # A step looks like correlation too; it must be found before it is whitened away.
         usual.correlation += clip(cautious - usual.correlation, 2 * BLOCK * rate)
         usual.rate = rate

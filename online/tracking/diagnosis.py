@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from online.kernels.alarm import REMEMBERED, Alarm, whitener
+from online.kernels.evidence import points_to_slopes
 from online.kernels.history import added_columns
 from online.kernels.stream import Stream
 
@@ -51,7 +52,7 @@ def moved_features(stream: Stream, names: Sequence[Hashable], shift: float) -> l
         1, min(abs(shift) * alarm.usual.per_deviation, 3)
     )  # a shift in level is noise to a slope
     bar = np.sqrt(CLEAR**2 + 2 * np.log(max(fit.rank / 5, 1)))
-    if alarm.evidence.correction > alarm.evidence.level * 100:
+    if points_to_slopes(alarm.evidence):
         bar -= 0.5  # it is not the level, so it is some feature
     moved: list[str] = []
     while len(moved) < MOST_FEATURES:
