@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: demo test test-all test-system lint bench
+.PHONY: demo test test-all test-system lint bench stack
 
 demo: .venv/with-core
 	$(BIN)/online demo
@@ -25,6 +25,9 @@ bench: .venv/with-bench
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.command_line
 	$(BIN)/python -m benchmarks.http
+
+stack: .venv/with-core
+	$(BIN)/python deploy/stack.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -9,6 +9,7 @@ from online.cli.loop import Notice, Sink
 from online.cli.summary import place_of
 from online.cli.wording import printable
 from online.sources.base import Batch, Source
+from online.sources.live import LiveSource
 from online.tracking.tracker import Scores
 
 
@@ -60,7 +61,8 @@ class Console(Sink):
             )
         if not self._source.live:
             return
-        notes = self._source.describe().get("notes", [])
+        logs_its_own = isinstance(self._source, LiveSource)
+        notes = [] if logs_its_own else self._source.describe().get("notes", [])
         for note in notes[self._notes :]:
             say(f"Note: {note}")
         self._notes = len(notes)

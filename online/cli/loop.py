@@ -15,6 +15,7 @@ import polars as pl
 
 from online.sources.ahead import read_ahead
 from online.sources.base import Batch, Source, SourceError
+from online.sources.live import LiveSource
 from online.sources.options import match
 from online.tracking.alerts import Alert
 from online.tracking.fleet import Fleet
@@ -89,6 +90,8 @@ class Run:
             self._save()
 
     def _take(self, batch: Batch) -> None:
+        if isinstance(self.source, LiveSource):
+            return self._take_live(self.source, batch)
         if batch.provisional:
             self._save()
         for key, labels in (batch.labels or {}).items():
@@ -107,6 +110,15 @@ class Run:
                 sink.take(batch, scores, notices)
         if not batch.provisional:
             self._position, self._unsaved = batch.position, True
+
+    def _take_live(self, source: LiveSource, batch: Batch) -> None:
+        scores, _, self._position = source.learn(self.fleet, batch)
+        self._unsaved = True
+        self.rows += len(batch)
+        notices = self._notices(batch)
+        for sink in self.sinks if len(batch) else ():
+            sink.take(batch, scores, notices)
+        self._position = source.deliver(self._position, self.stop)
 
     def _spelt_as_in_settings(self, features: pl.DataFrame) -> pl.DataFrame:
         columns = {match(name, features.columns): name for name in self._names_in_settings}

@@ -15,6 +15,7 @@ from online.cli.flags import (
     settings_in,
     with_groups,
 )
+from online.cli.live import LiveFlags
 
 if TYPE_CHECKING:
     from online.sources.base import Source
@@ -27,7 +28,8 @@ def run(
     file: Annotated[
         str | None,
         typer.Argument(
-            metavar="FILE", help="CSV, TSV, JSON Lines or Parquet, gzipped or not; - for standard input."
+            metavar="FILE",
+            help="CSV, TSV, JSON Lines or Parquet, gzipped or not; - for standard input; or kafka://HOST/TOPIC.",
         ),
     ] = None,
     columns: ColumnFlags,
@@ -43,6 +45,7 @@ def run(
         bool, typer.Option("--follow", "-f", help="Wait for more rows, through rotation.")
     ] = False,
     spelling: SpellingFlags,
+    live: LiveFlags,
     settings: SettingFlags,
 ) -> None:
     """Predict a stream, or watch your model's predictions, and account for the loss.
@@ -51,14 +54,19 @@ def run(
       online run sales.csv --target amount
       online run scored.parquet --target y --prediction y_hat --fail-on-alert
       online run metrics.jsonl --target value --key host --follow --metrics-port 9108
+      online run --prometheus http://localhost:9090 --query 'sum by (job) (rate(http_requests_total[5m]))'
+      online run 'kafka://localhost:9092/events?output=predictions' --state events.state
     """
-    if file is None:
+    if file is None and not live.prometheus and not live.query:
         raise ValueError("Name a file to read, or - for standard input. `online run --help` has examples.")
-    _refuse_overwriting({"the input": Path(file), "--state": state, "--output": results.output})
+    _refuse_overwriting({"the input": Path(file or "-"), "--state": state, "--output": results.output})
 
     def open_source(chosen: "FleetSettings") -> "Source":
         from online.sources.files import FileSource
 
+        if source := live.source(file, columns):
+            return source
+        assert file is not None
         if "://" in file:
             raise ValueError(
                 f"{file.split('://')[0]}:// cannot be read. Pipe it in: curl URL | online run - ..."

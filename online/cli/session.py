@@ -14,6 +14,7 @@ from online.cli.state import open_fleet
 from online.cli.summary import Episodes, as_json, in_words, input_lines
 from online.cli.wording import counted
 from online.sources.base import Source
+from online.sources.live import LiveSource
 from online.tracking.fleet import Fleet
 from online.tracking.overview import overview
 from online.tracking.settings import FleetSettings
@@ -32,11 +33,13 @@ def run_source(
     with ExitStack() as stack:
         fleet = stack.enter_context(open_fleet(state, settings))
         source, episodes = open_source(fleet.settings), Episodes()
+        if isinstance(source, LiveSource):
+            stack.callback(source.close)
         sinks: list[Sink] = [episodes, Console(source)]
         if results.output:
             sinks.append(open_output(results.output))
         if results.metrics_port is not None:
-            stack.enter_context(_serving_metrics(fleet, results.metrics_host, results.metrics_port))
+            stack.enter_context(_serving_metrics(fleet, source, results.metrics_host, results.metrics_port))
         run = Run(source, fleet, sinks, state)
         run.to_the_end()
 
@@ -61,13 +64,18 @@ def run_source(
 
 
 @contextmanager
-def _serving_metrics(fleet: Fleet, host: str, port: int) -> Iterator[None]:
+def _serving_metrics(fleet: Fleet, source: Source, host: str, port: int) -> Iterator[None]:
     from prometheus_client import CollectorRegistry, start_http_server
 
     from online.export import register
+    from online.export.source_metrics import SourceMetrics
 
     registry = CollectorRegistry()
-    register(fleet, registry)
+    if isinstance(source, LiveSource):
+        register(fleet, registry, muted=lambda key: key in source.in_the_past)
+        registry.register(SourceMetrics({source.name: source}.items))
+    else:
+        register(fleet, registry)
     try:
         server, _ = start_http_server(port, host, registry)
     except OSError as error:

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
@@ -15,6 +15,7 @@ from online.export.labels import as_text, exportable, worker_label
 from online.export.metrics import Families
 from online.tracking.fleet import Fleet
 from online.tracking.monitor import Monitor
+from online.tracking.overview import overview, overview_of_monitor
 from online.tracking.roster import text_of
 
 log = logging.getLogger("online")
@@ -33,7 +34,23 @@ class Registration:
     labels: dict[str, str]
     max_streams: int
     max_alerts: int
+    muted: Callable[[str], bool] | None
     collector: "Collector"
+
+    def add_to(self, families: Families, worker: dict[str, str]) -> None:
+        subject = self.subject
+        view = (
+            overview(subject)
+            if isinstance(subject, Fleet)
+            else overview_of_monitor(subject, self.name, self.labels)
+        )
+        if self.muted:
+            view.mute(self.muted)
+        if isinstance(subject, Fleet):
+            base = exportable(self.labels) | worker | {"fleet": as_text(self.name)}
+            samples.add_fleet(families, view, subject, base, self.max_streams, self.max_alerts)
+        else:
+            samples.add_monitor(families, view, subject, worker)
 
     def unregister(self) -> None:
         """Remove its series from the registry."""
@@ -56,11 +73,7 @@ class Collector:
         if worker:
             _warn_of_workers(worker["worker"])
         for each in list(self.registrations.values()):
-            if isinstance(each.subject, Monitor):
-                samples.add_monitor(families, each.subject, each.name, each.labels, worker)
-            else:
-                base = exportable(each.labels) | worker | {"fleet": as_text(each.name)}
-                samples.add_fleet(families, each.subject, base, each.max_streams, each.max_alerts)
+            each.add_to(families, worker)
         return (family for family in families if family.samples)
 
 
@@ -85,6 +98,7 @@ def register(
     labels: Mapping[str, str] | None = None,
     max_streams: int = MAX_STREAMS,
     max_alerts: int = MAX_ALERTS,
+    muted: Callable[[str], bool] | None = None,
 ) -> Registration:
     """Export `online_*` metrics on a registry, by default prometheus-client's own.
 
@@ -98,6 +112,8 @@ def register(
         So many of a fleet's streams, worst first, get all their series. The fleet's totals cover all streams.
     max_alerts
         So many alerting streams get their alert series, also past `max_streams`.
+    muted
+        Says of a stream's key whether it must not page just now, as while it learns history.
 
     >>> registry = CollectorRegistry()
     >>> monitor = register(Monitor(), registry, name="eta").subject
@@ -126,5 +142,5 @@ def register(
             name = next(free for free in names if free not in taken)
         elif (name := text_of("a name", name)) in taken:
             raise ValueError(f"the registry already has a monitor or a fleet named {name!r}")
-        taken[name] = Registration(monitor_or_fleet, name, own, max_streams, max_alerts, collector)
+        taken[name] = Registration(monitor_or_fleet, name, own, max_streams, max_alerts, muted, collector)
         return taken[name]

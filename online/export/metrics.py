@@ -29,6 +29,8 @@ HELP = FROM_REPORT | {
     "status": "1 for the stream's status, 0 for the others.",
     "alert_firing": "1 while an alert of this kind fires.",
     "alert_paging": "1 while an alert of this kind has enough evidence to page.",
+    "alerts_total": "Alerts of this kind that have fired.",
+    "fleet_alerts_total": "Alerts that have fired in all streams, removed ones included.",
     "fleet_streams": "Streams by status, exported or not.",
     "fleet_unexported_streams": "Streams whose figures are left out by the cap.",
     "fleet_alerts_firing": "Alerts that fire, exported or not.",

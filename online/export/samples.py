@@ -6,6 +6,7 @@ import numpy as np
 
 from online.export.labels import as_text, exportable
 from online.export.metrics import FROM_REPORT, Families
+from online.kernels.records import Vector
 from online.tracking.alerts import KINDS
 from online.tracking.fleet import Fleet
 from online.tracking.monitor import Monitor
@@ -14,8 +15,6 @@ from online.tracking.overview import (
     STATUSES,
     Overview,
     StreamSummary,
-    overview,
-    overview_of_monitor,
 )
 from online.tracking.pending import Outcome
 from online.tracking.report import Report
@@ -24,14 +23,15 @@ Labels = dict[str, str]
 PAGING_KINDS = [kind for kind in KINDS if kind != "spike"]
 
 
-def add_monitor(families: Families, monitor: Monitor, name: str, own: Labels, base: Labels) -> None:
-    summary = overview_of_monitor(monitor, name, own).summary(0)
-    _add_stream(families, _labels_of(summary, base), summary, monitor.report())
+def add_monitor(families: Families, view: Overview, monitor: Monitor, base: Labels) -> None:
+    summary = view.summary(0)
+    _add_stream(families, _labels_of(summary, base), summary, view.fired[:, 0], monitor.report())
 
 
-def add_fleet(families: Families, fleet: Fleet, base: Labels, max_streams: int, max_alerts: int) -> None:
+def add_fleet(
+    families: Families, view: Overview, fleet: Fleet, base: Labels, max_streams: int, max_alerts: int
+) -> None:
     """The worst `max_streams` get all their series, and alerting streams up to `max_alerts` their alerts."""
-    view = overview(fleet)
     alerting = int(np.count_nonzero(view.status == ALERTING))
     shown = max(max_streams, min(alerting, max_alerts))
     for rank, slot in enumerate(view.ranking[:shown].tolist()):
@@ -44,7 +44,7 @@ def add_fleet(families: Families, fleet: Fleet, base: Labels, max_streams: int, 
             report = fleet.report(summary.key)
         except KeyError:  # removed since the overview
             continue
-        _add_stream(families, labels, summary, report)
+        _add_stream(families, labels, summary, view.fired[:, slot], report)
     families.add("fleet_unexported_streams", base, max(len(view.keys) - max_streams, 0))
     families.add("fleet_unexported_alerts_paging", base, np.count_nonzero(view.paging[view.ranking[shown:]]))
     _add_totals(families, base, fleet, view)
@@ -54,7 +54,9 @@ def _labels_of(summary: StreamSummary, base: Labels) -> Labels:
     return exportable(summary.labels) | base | {"stream": as_text(summary.key)}
 
 
-def _add_stream(families: Families, labels: Labels, summary: StreamSummary, report: Report) -> None:
+def _add_stream(
+    families: Families, labels: Labels, summary: StreamSummary, fired: Vector, report: Report
+) -> None:
     families.add("events_total", labels, report.events)
     families.add("skipped_events_total", labels, report.skipped)
     families.add("missing_features_total", labels, report.missing_features)
@@ -65,6 +67,8 @@ def _add_stream(families: Families, labels: Labels, summary: StreamSummary, repo
         families.add(field, labels, getattr(report, field))
     for status in STATUSES:
         families.add("status", labels | {"status": status}, status == summary.status)
+    for kind, count in zip(KINDS, fired, strict=True):
+        families.add("alerts_total", labels | {"kind": kind}, count)
     _add_alerts(families, labels, summary, zeros=True)
 
 
@@ -84,6 +88,7 @@ def _add_totals(families: Families, base: Labels, fleet: Fleet, view: Overview) 
     for bit, kind in enumerate(KINDS):
         labels = base | {"kind": kind}
         families.add("fleet_alerts_firing", labels, np.count_nonzero(view.firing >> bit & 1))
+        families.add("fleet_alerts_total", labels, view.totals[f"{kind}_alerts"])
         if kind in PAGING_KINDS:
             families.add("fleet_alerts_paging", labels, np.count_nonzero(view.paging >> bit & 1))
     for outcome in get_args(Outcome):

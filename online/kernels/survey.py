@@ -10,7 +10,8 @@ from online.kernels.records import Matrix
 from online.kernels.stream import Stream
 
 EVENTS, SKIPPED, SKIPPED_RUN, WARMUP, TIME_SPAN, FIRING, PAGING, SHARE = range(8)
-FIGURES = 8
+FIRED = 8  # the first of three, by kind
+FIGURES = 11
 
 _share = inline(correctable_share)
 
@@ -28,3 +29,5 @@ def survey(memory: Any, figures: Matrix) -> None:
         figures[FIRING, slot] = stream.alarm.firing
         figures[PAGING, slot] = stream.alarm.paging
         figures[SHARE, slot] = _share(stream.alarm)
+        for kind in range(FIGURES - FIRED):
+            figures[FIRED + kind, slot] = stream.alarm.fired[kind]

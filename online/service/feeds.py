@@ -6,15 +6,18 @@ import json
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
 import polars as pl
 from msgspec import msgpack
 
+from online.sources import learning
 from online.sources.ahead import read_ahead
 from online.sources.base import Batch, Source
+from online.sources.kafka_messages import Messages
+from online.sources.live import LiveSource
 from online.storage.state import State
 from online.storage.store import Store
 
@@ -25,6 +28,8 @@ log = logging.getLogger("online")
 
 def encode(batch: Batch, stream: str) -> bytes:
     """`stream` is the key of a batch without keys."""
+    if isinstance(batch, Messages):
+        return msgpack.encode(batch.to_bytes())
     columns = {
         "keys": pl.repeat(stream, len(batch), eager=True) if batch.keys is None else batch.keys,
         "y": batch.target,
@@ -40,37 +45,26 @@ def encode(batch: Batch, stream: str) -> bytes:
     return msgpack.encode((*tables, labels, json.dumps(batch.position)))
 
 
-def apply(name: str, body: bytes, state: State) -> str | None:
-    """Returns why the first refused row was refused. The others are learnt."""
-    roles, features, labels, position = msgpack.decode(body)
-    roles, features = (table and pl.read_ipc(io.BytesIO(table)) for table in (roles, features))
-    state.touch(roles["keys"].unique())
-    faults = _learn(state, roles, features)
-    for key, values in labels.items():
-        try:
-            if key in state.fleet:
-                state.fleet.set_labels(key, values)
-        except ValueError as error:
-            faults.append(f"the labels of {key!r:.60}: {error}")
-    if (position := json.loads(position)) is not None:
-        state.positions[name] = position
-    return faults[0] if faults else None
-
-
-def _learn(state: State, roles: pl.DataFrame, features: pl.DataFrame | None) -> list[str]:
+def decode(body: bytes) -> Batch:
+    if isinstance(parts := msgpack.decode(body), bytes):
+        return Messages.from_bytes(parts)
+    roles, features = (table and pl.read_ipc(io.BytesIO(table)) for table in parts[:2])
     columns: dict[str, Any] = {c.name: c if c.dtype == pl.String else c.to_numpy() for c in roles}
-    with suppress(ValueError, TypeError):
-        state.fleet.observe_many(X=features, **columns)
-        return []
-    faults = []
-    for number, row in enumerate(roles.iter_rows(named=True)):
-        try:
-            x = None if features is None else features.row(number, named=True)
-            state.fleet.observe(row.pop("keys"), x, **row)
-        except (ValueError, TypeError) as error:
-            faults.append(str(error))
-    state.counts["refused_lines"] += len(faults)
-    return faults
+    return Batch(columns.pop("y"), features, **columns, labels=parts[2], position=json.loads(parts[3]))
+
+
+def apply(name: str, body: bytes, state: State) -> list[tuple[int, str]]:
+    """Returns how many rows were refused, and why. The others are learnt."""
+    batch = decode(body)
+    state.touch(() if batch.keys is None else batch.keys.unique())
+    if isinstance(batch, Messages):
+        learnt = batch.learn(state.fleet, state.positions.get(name))
+    else:
+        learnt = learning.learn(state.fleet, batch)
+    state.counts["refused_lines"] += sum(count for count, _ in learnt.refused)
+    if learnt.position is not None:
+        state.positions[name] = learnt.position
+    return learnt.refused
 
 
 class Feed:
@@ -79,36 +73,62 @@ class Feed:
     def __init__(self, name: str, open_source: Callable[[], Source], store: Store) -> None:
         self.name, self._open, self._store = name, open_source, store
         self._source: Source | None = open_source()  # so that a wrong setting stops the start
-        self.up, self._failures = True, 0
+        self._failures = 0
+
+    @property
+    def up(self) -> bool:
+        source = self._source
+        return not self._failures and (not isinstance(source, LiveSource) or source.up)
+
+    @property
+    def dropped_rows(self) -> int:
+        source = self._source
+        return source.describe().get("dropped_rows", 0) if source else 0
+
+    def in_the_past(self, key: str) -> bool:
+        source = self._source
+        return isinstance(source, LiveSource) and key in source.in_the_past
 
     def run(self, loop: asyncio.AbstractEventLoop, stop: threading.Event) -> None:
         while not stop.is_set():
             try:
-                self._follow(self._source or self._open(), loop, stop)
+                self._source = self._source or self._open()
+                self._follow(self._source, loop, stop)
                 return
             except Exception as error:
                 log.error("The source %r failed and will be tried again: %s", self.name, error)
-                self._source, self.up = None, False
-                stop.wait(RETRY_SECONDS[min(self._failures, len(RETRY_SECONDS) - 1)])
-                self._failures += 1
+                self._source, self._failures = None, self._failures + 1
+                stop.wait(RETRY_SECONDS[min(self._failures, len(RETRY_SECONDS)) - 1])
 
     def _follow(self, source: Source, loop: asyncio.AbstractEventLoop, stop: threading.Event) -> None:
         ended = threading.Event()
         batches: Any = read_ahead(source.batches(self._store.state.positions.get(self.name), ended))
-        with closing(batches):
-            try:
-                for batch in batches:
-                    if stop.is_set():
-                        return
-                    if batch is not None and not batch.provisional:
-                        body = encode(batch, "" if source.keyed else source.name)
-                        if fault := asyncio.run_coroutine_threadsafe(self._submit(body), loop).result():
-                            log.warning("The source %r has rows that were left out: %s", self.name, fault)
-                        if batch.position is not None:
-                            source.saved(batch.position)
-                        self.up, self._failures = True, 0
-            finally:
-                ended.set()
+        with ExitStack() as stack:
+            if isinstance(source, LiveSource):
+                stack.callback(source.close)
+            stack.enter_context(closing(batches))
+            stack.callback(ended.set)
+            for batch in batches:
+                if stop.is_set():
+                    return
+                if batch is not None and not batch.provisional:
+                    self._take(source, batch, loop, stop)
+                    self._failures = 0
 
-    async def _submit(self, body: bytes) -> str | None:
+    def _take(
+        self, source: Source, batch: Batch, loop: asyncio.AbstractEventLoop, stop: threading.Event
+    ) -> None:
+        body = encode(batch, "" if source.keyed else source.name)
+        if isinstance(source, LiveSource):
+            source.begin(batch)
+        refused = asyncio.run_coroutine_threadsafe(self._submit(body), loop).result()
+        if isinstance(source, LiveSource):
+            source.count(batch, refused)
+            source.deliver(self._store.state.positions.get(self.name), stop)
+        elif refused:
+            log.warning("The source %r has rows that were left out: %s", self.name, refused[0][1])
+        if batch.position is not None:
+            source.saved(batch.position)
+
+    async def _submit(self, body: bytes) -> list[tuple[int, str]]:
         return await self._store.submit(("source", self.name, body), partial(apply, self.name, body))

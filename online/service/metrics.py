@@ -2,13 +2,12 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import accumulate
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from online.service.feeds import Feed
 from online.storage.store import Store
 
 BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
@@ -41,8 +40,8 @@ class RequestMetrics(Collector):
 
 
 class StoreMetrics(Collector):
-    def __init__(self, store: Store, feeds: Sequence[Feed]) -> None:
-        self._store, self._feeds = store, feeds
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
     def collect(self) -> Iterator[Metric]:
         store, counts = self._store, self._store.state.counts
@@ -59,7 +58,3 @@ class StoreMetrics(Collector):
             ("refused_lines", "Lines that a batch or a source skipped as bad.", counts["refused_lines"]),
         ):
             yield CounterMetricFamily(f"online_{name}", meaning, value)
-        up = GaugeMetricFamily("online_source_up", "0 while a live source fails.", labels=["source"])
-        for feed in self._feeds:
-            up.add_metric([feed.name], feed.up)
-        yield up

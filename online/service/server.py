@@ -16,6 +16,7 @@ import uvicorn
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from online import export
+from online.export.source_metrics import SourceMetrics
 from online.service import commands
 from online.service.app import create_app
 from online.service.feeds import Feed
@@ -53,15 +54,17 @@ def serve(settings: ServiceSettings) -> None:
         fsync=settings.fsync,
         checkpoint_bytes=settings.checkpoint_bytes,
     )
-    feeds = [Feed(name, partial(kind.open, settings), store) for name, kind in settings.sources.items()]
+    feeds = [Feed(name, partial(kind.open, name, settings), store) for name, kind in settings.sources.items()]
     registry, requests = CollectorRegistry(), RequestMetrics()
-    for collector in (requests, StoreMetrics(store, feeds), ProcessCollector(registry=None)):
+    sources = SourceMetrics({feed.name: feed for feed in feeds}.items)
+    for collector in (requests, StoreMetrics(store), sources, ProcessCollector(registry=None)):
         registry.register(collector)
     export.register(
         store.state.fleet,
         registry,
         max_streams=settings.max_exported_streams,
         max_alerts=settings.max_exported_alerts,
+        muted=lambda key: any(feed.in_the_past(key) for feed in feeds),
     )
     config = uvicorn.Config(
         Front(create_app(store, registry), store, settings, requests),

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from online.export.collector import MAX_ALERTS, MAX_STREAMS
-from online.service.sources import SourceSettings
+from online.service.sources import SourceSettings, checked_sources
 from online.storage.store import CHECKPOINT_BYTES
 from online.tracking.settings import FleetSettings, validated
 
@@ -89,6 +89,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> ServiceSettings:
             raise ValueError(f"unknown setting {variable} in the environment")
     values |= EnvSettingsSource(_Environment)()
     values |= {name: value for name, value in flags.items() if value is not None}
+    values["sources"] = checked_sources(values.get("sources", {}))
     return validated(ServiceSettings, _with_open_bounds(values))
 
 

@@ -1,10 +1,13 @@
 """The kinds of live source that the configuration can name."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from online.sources.kafka_settings import KafkaSettings
+from online.sources.live_settings import checked
+from online.sources.prometheus_settings import PrometheusSettings
 from online.tracking.settings import FleetSettings
 
 if TYPE_CHECKING:
@@ -25,20 +28,56 @@ class FollowedFile(BaseModel):
     key: str | None = None
     time: str | None = None
     model_version: str | None = None
+    missing: tuple[str, ...] = ()
     spelling: dict[Literal["encoding", "separator", "decimal", "date_format"], str] = Field({})
 
-    def open(self, settings: FleetSettings) -> "Source":
+    def open(self, name: str, settings: FleetSettings) -> "Source":
         from online.sources.files import FileSource
         from online.sources.options import Roles, Spelling
 
         roles = Roles(
-            **self.model_dump(exclude={"kind", "path", "time", "spelling"}),
+            **self.model_dump(exclude={"kind", "path", "time", "missing", "spelling"}),
             time=[self.time] if self.time else [],
-            categorical=[str(name) for name in settings.categorical],
+            categorical=[str(column) for column in settings.categorical],
+            crossed=[str(column) for columns in settings.interactions for column in columns],
         )
-        spelling = Spelling(**self.model_dump()["spelling"])
+        spelling = Spelling(**self.model_dump()["spelling"], missing=self.missing)
         return FileSource(self.path, roles, spelling, follow=True, resumable=True)
 
 
-# A kind of source is a model with its own `kind` and an `open`.
-SourceSettings: TypeAlias = FollowedFile
+class Prometheus(PrometheusSettings):
+    """The series of a query. Their keys begin with the source's name."""
+
+    kind: Literal["prometheus"]
+
+    def open(self, name: str, settings: FleetSettings) -> "Source":
+        from online.sources.prometheus import PrometheusSource
+
+        return PrometheusSource(self, name=name, patient=True)
+
+
+class Kafka(KafkaSettings):
+    """JSON events from a topic."""
+
+    kind: Literal["kafka"]
+
+    def open(self, name: str, settings: FleetSettings) -> "Source":
+        from online.sources.kafka import KafkaSource
+
+        return KafkaSource(self, name=name, patient=True)
+
+
+SourceSettings: TypeAlias = Annotated[FollowedFile | Prometheus | Kafka, Field(discriminator="kind")]
+_KINDS: dict[str, type[BaseModel]] = {"file": FollowedFile, "prometheus": Prometheus, "kafka": Kafka}
+
+
+def checked_sources(sources: Any) -> dict[str, BaseModel]:
+    """They are checked apart from other settings, whose errors quote values, because they hold credentials."""
+    if not isinstance(sources, dict) or not all(isinstance(values, dict) for values in sources.values()):
+        raise ValueError("each source must be a table with a name, as in [sources.orders]")
+    result = {}
+    for name, values in sources.items():
+        if (kind := _KINDS.get(str(values.get("kind")))) is None:
+            raise ValueError(f"sources.{name}.kind must be one of {', '.join(_KINDS)}")
+        result[name] = checked(kind, values, f"sources.{name}.")
+    return result

@@ -23,6 +23,7 @@ from online.tracking.fleet_batch import FleetBatch
 from online.tracking.inputs import Labels, labels_of, version_code
 from online.tracking.intervals import interval_of
 from online.tracking.monitor import notify
+from online.tracking.overview import counters_of
 from online.tracking.pending import Outcome, Pending, Ticket
 from online.tracking.report import Report, report_of
 from online.tracking.roster import Roster, text_of
@@ -67,7 +68,8 @@ class Fleet:
         self.threads = threads or min(os.cpu_count() or 1, MAX_THREADS)
         self.clock: Callable[[], float] = clock.time
         self.note: Any = None  # what `save` was given, after `load`
-        # expired_streams, and labels by outcome: scored_labels, duplicate_labels, unknown_labels, expired_labels.
+        # What removed streams had counted, expired_streams,
+        # and labels by outcome: scored_labels, duplicate_labels, unknown_labels, expired_labels.
         self.counts: Counter[str] = Counter()
         self.roster = Roster(self.settings.max_streams, self.settings.max_bytes)
         self.pending = Pending(self.settings.max_pending, self.settings.label_timeout)
@@ -339,6 +341,7 @@ class Fleet:
 
     def _remove(self, keys: list[str]) -> None:
         for key in keys:
+            self.counts.update(counters_of(self.roster.trackers[self.roster.slots[key]]))
             self.roster.remove(key)
             self._labels.pop(key, None)
         if keys:

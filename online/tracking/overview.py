@@ -47,7 +47,12 @@ class Page(BaseModel):
 def counters_of(tracker: Tracker) -> dict[str, int]:
     """What a fleet keeps of a stream that it removes, so that its totals never fall."""
     stream = tracker.stream
-    return {"events": stream.events, "skipped": stream.skipped}
+    return _counters(stream.events, stream.skipped, stream.alarm.fired)
+
+
+def _counters(events: Any, skipped: Any, fired: Vector) -> dict[str, int]:
+    alerts = {f"{kind}_alerts": int(count) for kind, count in zip(KINDS, fired, strict=True)}
+    return {"events": int(events), "skipped": int(skipped), **alerts}
 
 
 class Overview:
@@ -63,7 +68,7 @@ class Overview:
         counts: Counter[str],
     ) -> None:
         self.keys, self.last_seen, self._labels = keys, last_seen, labels
-        self.share = figures[survey.SHARE]
+        self.share, self.fired = figures[survey.SHARE], figures[survey.FIRED :]
         self.events, self.skipped, self.firing, paging = figures[
             [survey.EVENTS, survey.SKIPPED, survey.FIRING, survey.PAGING]
         ].astype(np.int64)
@@ -77,7 +82,13 @@ class Overview:
         # Only events resolve an alert, so a stream that fell silent while it paged would page for ever.
         self.paging = np.where(silent, 0, paging & ~SPIKE)
         self.totals = counts.copy()
-        self.totals.update(events=int(self.events.sum()), skipped=int(self.skipped.sum()))
+        self.totals.update(_counters(self.events.sum(), self.skipped.sum(), self.fired.sum(axis=1)))
+
+    def mute(self, muted: Callable[[str], bool]) -> None:
+        """Keep these streams from paging. Call it before anything else."""
+        for slot in np.flatnonzero(self.paging).tolist():
+            if muted(self.keys[slot]):
+                self.paging[slot] = 0
 
     @cached_property
     def ranking(self) -> Any:

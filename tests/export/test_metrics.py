@@ -114,6 +114,50 @@ def test_the_cap_hides_no_alert(registry):
     assert value(samples, "online_fleet_events_total") == 10_000
 
 
+def shifted(fleet, key):
+    rng = np.random.default_rng(1)
+    y = rng.normal(size=1300) + 3 * (np.arange(1300) >= 1000)
+    fleet.observe_many([key] * 1300, rng.normal(size=(1300, 1)), y, prediction=np.zeros(1300))
+
+
+def test_a_real_alert_pages_unless_muted(registry):
+    fleet, muted = Fleet(), {"a"}
+    register(fleet, registry, muted=muted.__contains__)
+    shifted(fleet, "a")
+    for paging in 0, 1:
+        samples = scrape(registry)
+        assert value(samples, "online_alert_firing", kind="excess_loss") == 1
+        assert value(samples, "online_alerts_total", kind="excess_loss") == 1
+        assert value(samples, "online_alert_paging", kind="excess_loss") == paging
+        assert value(samples, "online_fleet_alerts_paging", kind="excess_loss") == paging
+        muted.clear()
+
+
+def test_counters_do_not_fall_when_streams_go(registry):
+    fleet, now = Fleet(expire_after=10), [0.0]
+    fleet.clock = lambda: now[0]
+    register(fleet, registry)
+    for key in "ab":
+        shifted(fleet, key)
+        fleet.observe(key, None, None, prediction=0)
+
+    def totals():
+        return [
+            s for s in scrape(registry) if s.name.startswith("online_fleet") and s.name.endswith("_total")
+        ]
+
+    before = totals()
+    assert value(before, "online_fleet_alerts_total", kind="excess_loss") == 2
+    fleet.remove("a")
+    assert totals() == before
+    assert not select(scrape(registry), "online_events_total", stream="a")
+    now[0] = 11
+    fleet.expire()
+    assert [(s.name, s.value) for s in totals() if s not in before] == [
+        ("online_fleet_expired_streams_total", 1)
+    ]
+
+
 def test_late_labels_are_counted(registry):
     fleet = Fleet(max_pending=2)
     register(fleet, registry)
@@ -186,9 +230,10 @@ def test_scrapes_run_beside_ingestion_and_removal(registry):
     thread.start()
     totals = []
     while thread.is_alive():
-        totals.append(value(scrape(registry), "online_fleet_streams", status="ok"))
+        totals.append(value(scrape(registry), "online_fleet_events_total"))
     assert done.is_set()
-    assert totals
+    assert totals == sorted(totals)
+    assert value(scrape(registry), "online_fleet_events_total") == 4000
 
 
 @pytest.mark.system

@@ -1,0 +1,159 @@
+"""What a real Prometheus will not do on request, from a stand-in on loopback."""
+
+import json
+from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Event, Thread
+from urllib.parse import parse_qsl, urlsplit
+
+import numpy as np
+import pytest
+
+from online import Fleet
+from online.sources.base import SourceError
+from online.sources.prometheus import PrometheusSource
+from online.sources.prometheus_series import Series, join, key_of
+from online.sources.prometheus_settings import PrometheusSettings
+from online.tracking.roster import MAX_KEY
+
+NOW, TOKEN = 1_700_000_040, "very-secret-token"
+
+
+def healthy(path, form, headers):
+    if form["query"] == "time()":
+        return 200, {}, {"status": "success", "data": {"result": [NOW, str(NOW)]}}
+    values = [[t, "1"] for t in range(int(float(form["start"])), int(float(form["end"])) + 1, 60)]
+    result = [{"metric": {"host": host}, "values": values} for host in "abcde"]
+    return 200, {}, {"status": "success", "data": {"result": result}}
+
+
+@pytest.fixture
+def serve():
+    def start(answer):
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                url, sent = urlsplit(self.path), self.rfile.read(int(self.headers["Content-Length"] or 0))
+                status, headers, body = answer(
+                    url.path, dict(parse_qsl(url.query or sent.decode())), self.headers
+                )
+                self.send_response(status)
+                for header in headers.items():
+                    self.send_header(*header)
+                self.end_headers()
+                self.wfile.write(json.dumps(body).encode())
+
+            do_POST = do_GET
+
+            def log_message(self, *_):
+                pass
+
+        server = servers.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        servers.callback(server.shutdown)
+        return f"http://127.0.0.1:{server.server_port}"
+
+    with ExitStack() as servers:
+        yield start
+
+
+def source(url, **settings):
+    settings = {"url": url, "query": "q", "backfill": "99m", "delay": 0} | settings
+    return PrometheusSource(PrometheusSettings(**settings), once=True)
+
+
+def read(url, **settings):
+    return list(source(url, **settings).batches(None, Event()))
+
+
+def test_nothing_follows_a_redirect_to_another_server(serve):
+    heard = []
+    other = serve(lambda *request: heard.append(request) or healthy(*request))
+    with pytest.raises(SourceError, match=f"redirects to {other}. "):
+        read(serve(lambda *_: (307, {"Location": f"{other}/login?token={TOKEN}"}, "")), token=TOKEN)
+    assert not heard
+
+
+@pytest.mark.parametrize("query", ["q", "q" * 3000])
+def test_a_redirect_within_the_server_is_followed(serve, query):
+    def moved(path, form, headers):
+        assert (headers["Authorization"], headers["X-Scope-OrgID"]) == (f"Bearer {TOKEN}", "a")
+        return (
+            healthy(path, form, headers)
+            if path.startswith("/new")
+            else (302, {"Location": f"/new{path}"}, "")
+        )
+
+    assert sum(map(len, read(serve(moved), query=query, token=TOKEN, headers={"X-Scope-OrgID": "a"}))) == 500
+
+
+def test_credentials_that_a_server_echoes_are_hidden(serve):
+    url = serve(lambda path, form, headers: (500, {}, {"error": f"bad {headers['Authorization']}\x1b[2J"}))
+    for settings in {"url": url, "token": TOKEN}, {"url": url.replace("//", f"//me:{TOKEN}@")}:
+        with pytest.raises(SourceError, match=r"bad B\w+ \*\*\*\?\[2J") as error:
+            read(**settings)
+        assert TOKEN not in str(error.value)
+
+
+@pytest.mark.parametrize("password", ["se/cret", "12/cret", "se#cret", "12?cret"])
+def test_a_password_that_breaks_the_url_is_not_shown(password):
+    with pytest.raises(SourceError, match="%2F") as error:
+        source(f"http://me:{password}@127.0.0.1")
+    assert "cret" not in str(error.value)
+
+
+def test_a_token_file_is_read_for_each_request(serve, tmp_path):
+    file, heard = tmp_path / "token", []
+    file.write_text("first\n")
+
+    def rotating(path, form, headers):
+        heard.append(headers["Authorization"])
+        file.write_text("second\n")
+        return healthy(path, form, headers)
+
+    read(serve(rotating), token_file=file)
+    assert heard[:2] == ["Bearer first", "Bearer second"]
+
+
+def test_history_does_not_page_until_the_present_is_reached(serve):
+    live = PrometheusSource(PrometheusSettings(url=serve(healthy), query="q", backfill="1h"))
+    fleet, muted = Fleet(), []
+    for batch in live.batches(None, Event()):
+        live.learn(fleet, batch)
+        muted.append(len(live.in_the_past))
+        if not batch.history:
+            break
+    assert muted == [5, 5, 0]
+
+
+def test_a_full_fleet_goes_on_with_the_streams_that_it_has(serve):
+    live, fleet = source(serve(healthy)), Fleet(max_streams=3)
+    for batch in live.batches(None, Event()):
+        live.learn(fleet, batch)
+    assert [fleet.report(key).events for key in fleet] == [100] * 3
+    assert fleet.labels('{host="a"}') == {"host": "a"}
+    assert live.dropped_rows == 200
+    assert "max_streams" in live.describe()["notes"][0]
+
+
+def test_join_against_a_plain_search():
+    rng = np.random.default_rng(0)
+
+    def some(count):
+        for _ in range(count):
+            labels = {name: str(rng.integers(3)) for name in "abc" if rng.random() < 0.8}
+            times = np.sort(rng.choice(8, 4, replace=False))
+            yield Series("", labels, times, rng.normal(size=4))
+
+    for _ in range(100):
+        targets, others, expected = list(some(4)), list(some(5)), []
+        for target in targets:
+            agreeing = [o for o in others if all(target.labels.get(k, v) == v for k, v in o.labels.items())]
+            for time in target.times:
+                found = [v for o in agreeing for t, v in zip(o.times, o.values, strict=True) if t == time]
+                expected.append(found[0] if len(found) == 1 else np.nan)
+        np.testing.assert_array_equal(join(targets, others, lambda *_: None), expected)
+
+
+def test_long_keys_stay_distinct():
+    keys = {key_of(Series("m", {"a": "x" * 5000 + end}, None, None), "", "") for end in "12"}
+    assert [len(key) for key in keys] == [MAX_KEY] * 2
