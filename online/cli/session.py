@@ -72,7 +72,7 @@ def _serving_metrics(fleet: Fleet, source: Source, host: str, port: int) -> Iter
 
     registry = CollectorRegistry()
     if isinstance(source, LiveSource):
-        register(fleet, registry, muted=lambda key: key in source.in_the_past)
+        register(fleet, registry, muted=source.in_the_past)
         registry.register(SourceMetrics({source.name: source}.items))
     else:
         register(fleet, registry)

@@ -87,7 +87,7 @@ class Feed:
 
     def in_the_past(self, key: str) -> bool:
         source = self._source
-        return isinstance(source, LiveSource) and key in source.in_the_past
+        return isinstance(source, LiveSource) and source.in_the_past(key)
 
     def run(self, loop: asyncio.AbstractEventLoop, stop: threading.Event) -> None:
         while not stop.is_set():

@@ -60,6 +60,7 @@ class KafkaSource(LiveSource):
         self._last_error = ""
         self._in_use = Lock()  # the consumer, by the reading thread
         self._learnt: Any = None  # the position after the last batch that `learn` was given
+        self._past: set[str] = set()  # streams whose last event was history
         self._topics = settings.output, settings.alerts or settings.output
         shared = properties | {"error_cb": self._hear, "logger": _Scrubbed(self), "log_level": 2}
         group = settings.group or properties.get("group.id")
@@ -91,12 +92,19 @@ class KafkaSource(LiveSource):
             history = bool(self._history)
             with self._in_use:
                 events = self._read()
-            # An empty batch may move the position, end the history, or tell that the last records have arrived.
-            if (reached := (self._position(), history, bool(events))) != yielded:
+            # An empty batch may move the position, or tell that the last records have arrived.
+            if (reached := (self._position(), bool(events))) != yielded:
                 yielded = reached
                 yield Messages.of(events, history, reached[0], self._topics)
-            if self._once and not self._ends and not history:
+            if self._once and not self._ends:
                 return
+
+    def begin(self, batch: Batch) -> None:
+        assert batch.keys is not None
+        (self._past.update if batch.history else self._past.difference_update)(batch.keys.unique())
+
+    def in_the_past(self, key: str) -> bool:
+        return key in self._past
 
     def _learn(self, fleet: Fleet, batch: Batch) -> Learnt:
         assert isinstance(batch, Messages)
@@ -153,6 +161,7 @@ class KafkaSource(LiveSource):
         if not isinstance(position, dict) or position.get("kafka") != self._settings.topic:
             raise SourceError(f"The saved state was not learnt from the topic {self._settings.topic!r}.")
         self._offsets = {int(number): offset for number, offset in position["offsets"].items()}
+        self._past = set(position.get("held", ()))
         wanted = self._settings.partitions or self._offsets
         self._history = {int(n): end for n, end in position["history"].items() if int(n) in wanted}
 

@@ -56,14 +56,14 @@ class Messages(Batch):
             learnt = learning.learn(fleet, self, _parts(self.events))
         finally:
             fleet.on_alert = callback
-        if not self.alert_topic:
-            return learnt
-        held = set((before or {}).get("held", ()))  # streams whose alerts went out as history
+        held = set((before or {}).get("held", ()))  # streams with an alert from history, and no event since
         if self.history:
             held.update(key for key, _ in alerts)
-        else:
-            alerts, held = alerts + list(_still_firing(fleet, held, alerts)), set()
-        outbox = [*self._predictions(learnt.scores), *(self._alert(fleet, *change) for change in alerts)]
+            held -= {key for key in dict(alerts) if not any(_still_firing(fleet, {key}, []))}
+        elif resumed := held.intersection(event.key for event in self.events):
+            alerts, held = alerts + list(_still_firing(fleet, resumed, alerts)), held - resumed
+        outbox = list(self._predictions(learnt.scores))
+        outbox += [self._alert(fleet, *change) for change in alerts if self.alert_topic]
         return learnt._replace(position=self.position | {"outbox": outbox, "held": sorted(held)})
 
     def _predictions(self, scores: Scores) -> Iterator[Record]:
@@ -96,7 +96,7 @@ def _record(topic: str, **fields: Any) -> Record:
 
 
 def _still_firing(fleet: Fleet, keys: set[str], told: list[tuple[str, Alert]]) -> Iterator[tuple[str, Alert]]:
-    """An alert that outlasts the history speaks of the present, so it goes out again."""
+    """An alert from history that a live event does not end speaks of the present, so it goes out again."""
     known = {(key, alert.kind, alert.start) for key, alert in told}
     for key in sorted(keys):
         for alert in fleet.alerts(key) if key in fleet else ():

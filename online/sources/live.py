@@ -2,6 +2,7 @@
 
 import logging
 import time
+from abc import abstractmethod
 from collections.abc import Iterable
 from math import inf
 from threading import Event
@@ -24,7 +25,6 @@ class LiveSource(Source):
         self.name = name
         self.up = False  # whether the last attempt to read worked
         self.rows = self.dropped_rows = 0
-        self.in_the_past: set[str] = set()  # streams that are learning history, and so must not page
         self.secrets = set(secrets)
         self._faults: dict[str, tuple[int, str, float]] = {}  # count, first example, when last logged
 
@@ -71,12 +71,13 @@ class LiveSource(Source):
     def _learn(self, fleet: Fleet, batch: Batch) -> Learnt:
         return learn(fleet, batch)
 
+    @abstractmethod
     def begin(self, batch: Batch) -> None:
         """Hear of a batch just before it is learnt."""
-        if not batch.history:
-            self.in_the_past = set()
-        elif batch.keys is not None:
-            self.in_the_past.update(batch.keys.unique())
+
+    @abstractmethod
+    def in_the_past(self, key: str) -> bool:
+        """Whether this source has told the stream only of the past, so that it must not page."""
 
     def deliver(self, position: Any, stop: Event) -> Any:
         """Send on what learning left in the position. Returns the position less what has arrived."""

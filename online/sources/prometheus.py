@@ -1,5 +1,6 @@
 """Events from Prometheus: each series of a query is a stream, with one event per step."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -20,6 +21,7 @@ MAX_POINTS = 10_000  # per series in a page; Prometheus allows 11,000
 PAGE_SAMPLES = 250_000
 FIRST_POINTS = 16
 LONGEST_PAUSE = 30.0
+ENDED_STEPS, ENDED_SECONDS = 5, 900  # a series that is absent for longer than both has ended
 
 
 class PrometheusSource(LiveSource):
@@ -40,6 +42,8 @@ class PrometheusSource(LiveSource):
         self._identity = sha256("\0".join("".join(query.split()) for query in queries).encode()).hexdigest()
         self._points, self._most_points = FIRST_POINTS, MAX_POINTS
         self._seen = False  # whether any series has come
+        self._present: dict[str, np.datetime64] = {}  # the last event of each series that has not ended
+        self._keys = re.compile(rf"{re.escape(name)}(:[^{{]*)?\{{" if name else "")
         self._width = 1  # series in the last page, of all queries
 
     def describe(self) -> dict[str, Any]:
@@ -77,13 +81,21 @@ class PrometheusSource(LiveSource):
                 if self._once:
                     return
                 self.up = True
-                # The past has been read. An alert that is still firing now speaks of the present.
-                if backfilling and not stop.is_set():
-                    yield Batch(
-                        np.empty(0), keys=pl.Series([], dtype=pl.String), position=self._position(done)
-                    )
                 backfilling, failures = False, 0
                 stop.wait(min((latest + step - now) / 1000 - (time.monotonic() - asked), LONGEST_PAUSE))
+
+    def begin(self, batch: Batch) -> None:
+        if batch.history:
+            self._present = {}
+            return
+        present = self._present
+        if batch.keys is not None and batch.time is not None:
+            present = present | dict(zip(batch.keys, batch.time, strict=True))
+        ended = batch.position["time"] - max(ENDED_STEPS * self._step, ENDED_SECONDS * 1000)
+        self._present = {key: last for key, last in present.items() if last > np.datetime64(ended, "ms")}
+
+    def in_the_past(self, key: str) -> bool:
+        return key not in self._present and bool(self._keys.match(key))
 
     def _position(self, done: int) -> dict[str, Any]:
         return {"prometheus": self._identity, "step": self._step, "time": done}

@@ -38,7 +38,8 @@ def key_of(series: Series, prefix: str, fallback: str) -> str:
     pairs = ",".join(
         f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in series.labels.items()
     )
-    key = ":".join(filter(None, (prefix, series.metric))) + (f"{{{pairs}}}" if pairs else "") or fallback
+    name = ":".join(filter(None, (prefix, series.metric)))
+    key = f"{name}{{{pairs}}}" if pairs or prefix else name or fallback
     return key if len(key) <= MAX_KEY else f"{key[: MAX_KEY - 17]}~{sha256(key.encode()).hexdigest()[:16]}"
 
 

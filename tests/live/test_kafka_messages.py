@@ -81,9 +81,11 @@ def test_an_alert_from_history_pages_only_if_it_outlasts_it():
 
     past = messages(records, history=True).learn(fleet, None).position
     assert alerts(past) == {("over", True, False), ("lasting", True, False)}
-    present = messages([]).learn(fleet, past).position
+    idle = messages([]).learn(fleet, past).position
+    assert (alerts(idle), idle["held"]) == (set(), ["lasting"])
+    present = messages(records[-1:]).learn(fleet, idle).position
     assert alerts(present) == {("lasting", False, True)}
-    assert not alerts(messages([]).learn(fleet, present).position)
+    assert not alerts(messages(records[-1:]).learn(fleet, present).position)
 
 
 @pytest.mark.parametrize(

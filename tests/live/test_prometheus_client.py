@@ -3,6 +3,7 @@
 import json
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
 from threading import Event, Thread
 from urllib.parse import parse_qsl, urlsplit
 
@@ -114,15 +115,28 @@ def test_a_token_file_is_read_for_each_request(serve, tmp_path):
     assert heard[:2] == ["Bearer first", "Bearer second"]
 
 
-def test_history_does_not_page_until_the_present_is_reached(serve):
-    live = PrometheusSource(PrometheusSettings(url=serve(healthy), query="q", backfill="1h"))
-    fleet, muted = Fleet(), []
-    for batch in live.batches(None, Event()):
+def test_only_a_series_that_reaches_the_present_may_page(serve):
+    seconds = [NOW]
+
+    def advancing(path, form, headers):
+        status, headers, answer = healthy(path, form, headers)
+        if form["query"] == "time()":
+            answer["data"]["result"] = [seconds[0], str(seconds[0])]
+            seconds[0] += 60
+        elif float(form["end"]) > NOW:
+            del answer["data"]["result"][0]  # host a has ended
+        return status, headers, answer
+
+    stop, fleet, may_page = Event(), Fleet(), []
+    stop.wait = lambda _: False
+    live = PrometheusSource(
+        PrometheusSettings(url=serve(advancing), query="q", backfill="1h", delay=0), name="web"
+    )
+    for batch in islice(live.batches(None, stop), 3):
         live.learn(fleet, batch)
-        muted.append(len(live.in_the_past))
-        if not batch.history:
-            break
-    assert muted == [5, 5, 0]
+        may_page.append("".join(fleet.labels(key)["host"] for key in fleet if not live.in_the_past(key)))
+    assert may_page == ["", "", "bcde"]
+    assert not live.in_the_past("web:another source's stream")
 
 
 def test_a_full_fleet_goes_on_with_the_streams_that_it_has(serve):
