@@ -81,16 +81,23 @@ def _wrapped(line: str) -> str:
     return textwrap.fill(printable(line), width, subsequent_indent="    ", break_on_hyphens=False)
 
 
+def _events(events: int, skipped: int) -> str:
+    return counted(events, "event") + (
+        f", {skipped:,} skipped for a missing or absurd value" if skipped else ""
+    )
+
+
 def _stream(key: str, report: Report) -> Iterator[str]:
-    skipped = f", {report.skipped:,} skipped for a missing or absurd value" if report.skipped else ""
     firing = f" ({', '.join(report.firing)})" if report.firing else ""
-    yield f"{key}: {counted(report.events, 'event')}{skipped}. Status: {_STATUS[report.status]}{firing}."
+    yield f"{key}: {_events(report.events, report.skipped)}. Status: {_STATUS[report.status]}{firing}."
     if report.loss is None:
         yield f"The account of the loss starts after {report.warmup:,} events."
     else:
         yield from _radii(report)
         yield ""
         yield from _ledger(report)
+    if lags := sum(name.startswith("y[-") for name in report.coefficients or ()):
+        yield f"The model also uses the last {counted(lags, 'target')}."
     if report.missing_features:
         yield f"{counted(report.missing_features, 'missing feature value')} took the running mean."
     if report.other_levels:
@@ -144,6 +151,8 @@ def _streams(fleet: Fleet) -> Iterator[str]:
     yield f"{counted(len(fleet), 'stream')}: {statuses}." if len(fleet) else "No events."
     if not len(fleet):
         return
+    counts = [(tracker.stream.events, tracker.stream.skipped) for tracker in fleet.roster.trackers]
+    yield _events(*map(sum, zip(*counts, strict=True))) + "."
     rows = [("Worst first", "status", "events", "risk radius", "mean loss", "floor", "excess")]
     for stream in survey.page(limit=SHOWN_STREAMS).streams:
         report = fleet.report(stream.key)

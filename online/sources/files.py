@@ -68,7 +68,7 @@ class FileSource(Source):
                     "The saved state was learnt from another kind of source. Use a new --state."
                 )
             self._table = Table(self._roles, self._spelling, self._tally, position["table"])
-            self._bookmarks = Bookmarks(position["files"])
+            self._bookmarks, self.name = Bookmarks(position["files"]), position["name"]
         with closing(Feed(self._path, self._spelling.encoding, self._follow)) as feed:
             magic = feed.magic()
             if magic in _OTHER_FORMATS:
@@ -202,7 +202,8 @@ class FileSource(Source):
         return self._placed(batch)
 
     def _placed(self, batch: Batch) -> Batch:
-        return replace(batch, position={"table": self._table.memory(), "files": self._bookmarks.saved()})
+        position = {"name": self.name, "table": self._table.memory(), "files": self._bookmarks.saved()}
+        return replace(batch, position=position)
 
     def _read_parquet(self, feed: Feed) -> Iterator[Batch]:
         with open_parquet(feed) as parquet:

@@ -62,4 +62,4 @@ def open_parquet(feed: Feed) -> Iterator[Parquet]:
                     shutil.copyfileobj(feed.stream, copy)
             yield Parquet(path)
     except (pl.exceptions.PolarsError, EOFError) as error:
-        raise SourceError(f"{feed.path} cannot be read as Parquet: {str(error).splitlines()[0]}") from None
+        raise SourceError(f"{feed.name} cannot be read as Parquet: {str(error).splitlines()[0]}") from None

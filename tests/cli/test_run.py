@@ -76,6 +76,7 @@ def test_an_alert_is_placed_in_its_own_stream_and_can_fail_the_run(online, event
     assert 1500 <= start < 1600
     summary = online(*flags, "--fail-on-alert")
     assert summary.status == 3
+    assert "3,998 events, 2 skipped" in summary.words
     assert f"excess_loss in broken at {times[start]}, line {2 * start + 3:,}, still firing" in summary.words
     assert summary.words.index("broken alerting") < summary.words.index("sound ok")
 
@@ -171,7 +172,7 @@ def test_rows_before_a_fault_are_kept(online):
     Path("in.csv").write_text(rows + '"3,4\n')
     assert "line 52" in online(*RUN, "--state", "state").err
     Path("in.csv").write_text(rows + "3,4\n")
-    assert "51 events" in (words := online(*RUN, "--state", "state").words)
+    assert "y: 51 events" in (words := online("run", "in.csv", "--target", "Y", "--state", "state").words)
     assert "took in 1 new row" in words
 
 
