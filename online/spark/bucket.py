@@ -1,0 +1,129 @@
+"""What runs on an executor: the keys of one hash bucket, in one `Fleet`. Nothing here imports Spark."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from online.snapshot import StateError
+from online.tracking.alerts import Alert
+from online.tracking.fleet import Fleet
+from online.tracking.settings import FleetSettings
+
+OUTCOMES = np.array(["scored", "skipped", "late", "invalid"], object)
+RESULTS = {
+    "event": "bigint",
+    "prediction": "double",
+    "loss": "double",
+    "lower": "double",
+    "upper": "double",
+    "firing": "int",
+    "alerts": "string",
+    "outcome": "string",
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: FleetSettings
+    features: tuple[str, ...]
+    buckets: int
+
+
+class Bucket:
+    """The fleet's note holds each key's latest order and its count of rows, so that the state is one file."""
+
+    def __init__(self, job: Job, state: bytes | None = None) -> None:
+        self.job, self._changes = job, dict[tuple[str, str, int], Alert]()
+        options: dict[str, Any] = job.settings.model_dump() | {
+            "pages_per_week": job.settings.pages_per_week / job.buckets,
+            "threads": 1,  # Spark gives a task one core
+            "on_alert": self._note_alert,
+        }
+        self.fleet = Fleet(**options) if state is None else Fleet.load(bytes(state), **options)
+        note = self.fleet.note or {"buckets": job.buckets, "marks": {}}
+        if note["buckets"] != job.buckets:
+            raise StateError(
+                f"the checkpoint was written with buckets = {note['buckets']}, not {job.buckets}"
+            )
+        self.marks: dict[str, list[Any]] = note["marks"]
+
+    def to_bytes(self) -> bytes:
+        return self.fleet.to_bytes({"buckets": self.job.buckets, "marks": self.marks})
+
+    def _note_alert(self, key: str, alert: Alert) -> None:
+        self._changes[key, alert.kind, alert.start] = alert
+
+    def score(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Learn rows that are sorted by order. Returns their shown columns and their results."""
+        if self.job.settings.expire_after:
+            self.fleet.expire()
+            self.marks = {key: mark for key, mark in self.marks.items() if key in self.fleet}
+        valid, order = rows["valid"].to_numpy(bool), rows["order"].to_numpy()
+        codes, names = pd.factorize(rows["key"].where(valid, ""))
+        keys = names.tolist()
+        unseen = [order[0].item(), 0]
+        latest, counts = map(np.array, zip(*(self.marks.get(key, unseen) for key in keys), strict=True))
+        late = valid & (order < latest[codes])
+        taken = valid & ~late
+        self.fleet.counts.update(late_rows=int(late.sum()), invalid_rows=int((~valid).sum()))
+
+        scores, events = np.full((5, len(rows)), np.nan), np.full(len(rows), -1)
+        alerts = np.full(len(rows), None, object)
+        if taken.any():
+            scores[:, taken] = self._learn(rows if taken.all() else rows[taken])
+            # Each key's rows in a run of their own, still in order.
+            grouped = np.flatnonzero(taken)[np.argsort(codes[taken], kind="stable")]
+            sizes = np.bincount(codes[taken], minlength=len(keys))
+            starts = np.cumsum(sizes) - sizes
+            events[grouped] = np.arange(len(grouped)) + (counts - starts)[codes[grouped]]
+            moved = np.flatnonzero(sizes)
+            ends = order[grouped[(starts + sizes - 1)[moved]]].tolist()
+            for code, end, count in zip(moved.tolist(), ends, (counts + sizes)[moved].tolist(), strict=True):
+                self.marks[keys[code]] = [end, count]
+            for (key, _, _), alert in self._changes.items():
+                code = names.get_loc(key)
+                at = (alert.start if alert.end is None else alert.end) - counts[code]
+                row = grouped[starts[code] + (at if 0 <= at < sizes[code] else sizes[code] - 1)]
+                alerts[row] = (f"{alerts[row][:-1]}," if alerts[row] else "[") + f"{alert.model_dump_json()}]"
+            self._changes.clear()
+
+        prediction, loss, lower, upper, firing = scores
+        outcome = np.select([~valid, late, np.isnan(loss)], [3, 2, 1], 0)
+        return rows.filter(like="shown").assign(
+            event=pd.arrays.IntegerArray(events, ~taken),
+            prediction=prediction,
+            loss=loss,
+            lower=lower,
+            upper=upper,
+            firing=pd.arrays.IntegerArray(np.nan_to_num(firing).astype(np.int32), ~taken),
+            alerts=alerts,
+            outcome=OUTCOMES[outcome],
+        )
+
+    def _learn(self, rows: pd.DataFrame) -> Any:
+        table = pl.from_pandas(rows.drop(columns=rows.filter(like="shown").columns))
+        features = {name: table[f"x{place}"] for place, name in enumerate(self.job.features)}
+        given, time, version = (table.get_column(name, default=None) for name in ("given", "time", "version"))
+        return self.fleet.score_many(
+            table["key"], pl.DataFrame(features) if features else None, table["y"], given, time, version
+        )
+
+
+def each_bucket(
+    job: Job, chunks: Iterable[pd.DataFrame]
+) -> Iterator[tuple[int, Bucket, pd.DataFrame | None]]:
+    """Score chunks that are sorted by bucket and order. A bucket's last item has None for its scores."""
+    number, bucket = -1, None
+    for chunk in chunks:
+        for current, rows in chunk.groupby("bucket", sort=False):
+            if bucket is None or current != number:
+                if bucket:
+                    yield number, bucket, None
+                number, bucket = current, Bucket(job)
+            yield number, bucket, bucket.score(rows)
+    if bucket:
+        yield number, bucket, None

@@ -1,0 +1,215 @@
+"""On two separate executors, against a local Fleet."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from prometheus_client import CollectorRegistry
+
+from online import Fleet
+
+pytestmark = pytest.mark.system
+
+KEYS, STEPS = 12, 1600
+SCHEMA = "host string, at timestamp, `cpu.load` double, zone string, y double, id bigint"
+COLUMNS = {"key": "host", "order": "at", "target": "y", "features": ["cpu.load", "zone"], "keep": ["id"]}
+
+
+@pytest.fixture(scope="module")
+def events():
+    """In order of time. Two hosts change, in the third and in the last quarter."""
+    rng = np.random.default_rng(0)
+    step, host = np.divmod(np.arange(KEYS * STEPS), KEYS)
+    load, zone = rng.normal(size=len(step)), rng.choice(["east", "west"], len(step))
+    y = host + 2 * load + (zone == "east") + rng.normal(size=len(step))
+    y += 3 * ((host == 3) & (step >= 900)) + 3 * ((host == 7) & (step >= 1400))
+    y[5000], load[6000] = np.nan, np.nan
+    ids = pd.array(2**60 + np.arange(len(step)), "Int64")
+    ids[17] = pd.NA
+    at = pd.Timestamp("2026-01-01", tz="UTC") + pd.to_timedelta(step, "min")
+    hosts = [f"host {number}" for number in host]
+    return pd.DataFrame({"host": hosts, "at": at, "cpu.load": load, "zone": zone, "y": y, "id": ids})
+
+
+@pytest.fixture(scope="module")
+def local(events):
+    fleet = Fleet()
+    scores = fleet.score_many(events["host"], events[["cpu.load", "zone"]], events["y"], time=events["at"])
+    return fleet, scores
+
+
+def deliver(rows, folder, name):
+    """Shuffled, and moved into place whole."""
+    folder.mkdir(exist_ok=True)
+    rows.sample(frac=1, random_state=0).to_parquet(folder / f".{name}", coerce_timestamps="us", index=False)
+    (folder / f".{name}").rename(folder / f"{name}.parquet")
+
+
+def read(frame):
+    return frame.toArrow().to_pandas(integer_object_nulls=True)
+
+
+def comparable(alert):
+    """A bucket's share of the page budget is not exactly a local fleet's."""
+    return alert["kind"], alert["start"], alert["end"], alert["message"]
+
+
+def assert_same_scores(scored, events, local, first=0):
+    fleet, expected = local
+    found = events[first:][["host", "at"]].merge(scored, how="left", on=["host", "at"], validate="1:1")
+    assert len(scored) == len(found)
+    for name in ("prediction", "loss", "lower", "upper"):
+        np.testing.assert_array_equal(found[name], getattr(expected, name)[first:])
+    assert [int("excess_loss" in kinds) for kinds in found["firing"]] == list(expected.firing[first:] % 2)
+    assert found["event"].tolist() == [row // KEYS for row in range(first, len(events))]
+    assert pd.array(found["id"], "Int64").equals(events["id"].array[first:])
+    assert (found["outcome"] == "skipped").tolist() == events["y"][first:].isna().tolist()
+    assert fleet.alerts("host 3")
+    assert fleet.alerts("host 7")
+    for host, rows in found.groupby("host"):
+        latest = {(alert["kind"], alert["start"]): alert for alerts in rows["alerts"] for alert in alerts}
+        assert sorted(map(comparable, latest.values())) == sorted(
+            comparable(alert.model_dump()) for alert in fleet.alerts(host)
+        )
+
+
+def assert_same_state(cluster, source, local, tmp_path):
+    fleet, _ = local
+    reports = {row.key: row for row in cluster.reports(source).collect()}
+    assert reports.keys() == set(fleet)
+    cluster.to_fleet(source).save(tmp_path / "state")
+    loaded = Fleet.load(tmp_path / "state")
+    assert loaded.settings == fleet.settings
+    for key in fleet:
+        expected = fleet.report(key)
+        assert loaded.report(key) == expected
+        for name in ("status", "events", "loss", "excess_loss", "coefficients", "risk_radius", "firing"):
+            assert reports[key][name] == getattr(expected, name)
+
+
+def test_a_batch_equals_a_local_fleet(spark, events, local, tmp_path):
+    from online.spark import SparkFleet
+
+    deliver(events, tmp_path / "in", "all")
+    rows, cluster = spark.read.parquet(str(tmp_path / "in")), SparkFleet(**COLUMNS, buckets=4)
+    assert_same_scores(read(cluster.score(rows)), events, local)
+    assert_same_state(cluster, rows, local, tmp_path)
+
+
+def test_a_stream_equals_a_local_fleet_through_a_restart_and_a_killed_executor(
+    spark, events, local, tmp_path
+):
+    from pyspark.errors import StreamingQueryException
+    from pyspark.sql import functions as F
+
+    from online.spark import SparkFleet
+
+    inbox, out, checkpoint, armed = (tmp_path / name for name in ("in", "out", "checkpoint", "armed"))
+    quarters = [events[start : start + len(events) // 4] for start in range(0, len(events), len(events) // 4)]
+    deliver(quarters[0], tmp_path / "history", "0")
+
+    @F.udf("boolean", useArrow=False)
+    def survives(event):
+        """Runs behind the stateful step, so that state has changed but is not committed."""
+        if event == 1000:
+            try:
+                armed.rename(armed.with_name("fired"))
+            except FileNotFoundError:
+                return True
+            pid = os.getpid()
+            while b"CoarseGrainedExecutorBackend" not in Path(f"/proc/{pid}/cmdline").read_bytes():
+                pid = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+            os.kill(pid, signal.SIGKILL)
+        return True
+
+    def start(buckets=4):
+        cluster, registry = SparkFleet(**COLUMNS, buckets=buckets), CollectorRegistry()
+        cluster.register(registry, name="hosts")
+        history = spark.read.parquet(str(tmp_path / "history"))
+        scored = cluster.score(spark.readStream.schema(SCHEMA).parquet(str(inbox)), history)
+        writer = scored.where(survives("event")).writeStream.option("checkpointLocation", str(checkpoint))
+        return cluster, registry, writer.start(str(out), "parquet")
+
+    def executors():
+        infos = spark.sparkContext._jsc.sc().getExecutorIds()
+        return {infos.apply(i) for i in range(infos.size())}
+
+    deliver(quarters[1], inbox, "1")
+    _, _, query = start()
+    query.processAllAvailable()
+    query.stop()
+
+    before = executors()
+    assert len(before) == 2
+    armed.touch()
+    strays = pd.concat([events[100:103], events[-2:].assign(host=None)]).assign(y=1e3)
+    deliver(pd.concat([quarters[2], strays]), inbox, "2")
+    cluster, registry, query = start()
+    query.processAllAvailable()
+    assert not armed.exists()
+    assert len(before - executors()) == 1
+    deliver(quarters[3], inbox, "3")
+    query.processAllAvailable()
+    query.stop()
+
+    scored = read(spark.read.parquet(str(out)))
+    unlearnt = scored["outcome"].isin(["late", "invalid"])
+    assert scored["outcome"][unlearnt].value_counts().to_dict() == {"late": 3, "invalid": 2}
+    assert scored["prediction"][unlearnt].isna().all()
+    assert_same_scores(scored[~unlearnt], events, local, len(quarters[0]))
+    assert_same_state(cluster, checkpoint, local, tmp_path)
+
+    def metric(name, **labels):
+        return registry.get_sample_value(f"online_{name}", {"fleet": "hosts", **labels})
+
+    firing = [key for key in local[0] if "excess_loss" in local[0].report(key).firing]
+    assert "host 7" in firing
+    assert metric("fleet_events_total") == len(events) // 2  # since the restart
+    assert metric("fleet_unlearnt_rows_total", outcome="late") == 3
+    assert metric("fleet_alerts_firing", kind="excess_loss") == len(firing)
+    assert metric("fleet_streams", status="ok") + metric("fleet_streams", status="alerting") == KEYS
+    assert metric("alert_firing", stream="host 7", kind="excess_loss") == 1
+    assert metric("alert_paging", stream="host 7", kind="excess_loss") == 1
+
+    deliver(events[-KEYS:], inbox, "4")
+    _, _, query = start(buckets=8)
+    with pytest.raises(StreamingQueryException, match="written with buckets = 4, not 8"):
+        query.processAllAvailable()
+
+
+def test_wrong_columns_are_refused_on_the_driver(spark):
+    from online.spark import SparkFleet
+
+    rows = spark.sql("SELECT 'a' AS host, 1 AS n, 2.0 AS y, '2.0' AS text, array(1) AS list, 1 AS loss")
+    columns = {"key": "host", "order": "n", "target": "y"}
+    for change, error, message in [
+        ({"target": "Y2"}, ValueError, "target column 'Y2' is not among"),
+        ({"target": "text"}, TypeError, "'text' must hold numbers, not string"),
+        ({"order": "text"}, TypeError, "must hold numbers or times"),
+        ({"features": "list"}, TypeError, "must hold numbers or text"),
+        ({"features": ["y"]}, ValueError, "cannot also be a feature"),
+        ({"keep": ["loss"]}, ValueError, "its own column 'loss'"),
+        ({"alhpa": 1}, ValueError, "unknown setting"),
+    ]:
+        with pytest.raises(error, match=message):
+            SparkFleet(**columns | change).score(rows)
+
+
+def test_the_example_runs_under_spark_submit(spark, events, tmp_path):
+    deliver(events[: 300 * KEYS], tmp_path / "in", "all")
+    example = Path(__file__).parents[2] / "examples/spark/monitor_streams.py"
+    submit = [Path(os.environ["SPARK_HOME"]) / "bin/spark-submit", "--master", "local[1]"]
+    for setting in ("spark.ui.enabled=false", "spark.sql.shuffle.partitions=1"):
+        submit += ["--conf", setting]
+    arguments = ["in", "out", "--key", "host", "--order", "at", "--target", "y", "--features", "cpu.load"]
+    environment = os.environ | {"PYSPARK_DRIVER_PYTHON": sys.executable}
+    subprocess.run(
+        [*submit, example, *arguments, "--once", "--save", "state"], cwd=tmp_path, env=environment, check=True
+    )
+    assert len(pd.read_parquet(tmp_path / "out/scores")) == 300 * KEYS
+    assert Fleet.load(tmp_path / "state").report("host 0").events == 300
