@@ -22,6 +22,7 @@ from online.tracking.report import Report, report_of
 from online.tracking.settings import Settings, validated
 from online.tracking.streams import Opening, new_model, open_stream
 from online.tracking.tracker import Scores, Tracker
+from online.tracking.verdict import as_html
 from online.tracking.wrapped import Wrapped
 
 log = logging.getLogger("online")
@@ -157,6 +158,9 @@ class Monitor:
         """The last 1,000 alerts, oldest first."""
         with self._desk.lock:
             return self._tracker.alerts if self._tracker else []
+
+    def _repr_html_(self) -> str:
+        return as_html(self.report(), self.alerts)
 
     def save(self, path: saving.Location, note: Any = None) -> None:
         """Write the whole state atomically. `note` is any JSON value to keep with it."""
