@@ -1,6 +1,10 @@
 """`online demo`."""
 
+import os
+from dataclasses import replace
 from importlib.resources import files
+from pathlib import Path
+from tempfile import mkdtemp
 
 import typer
 
@@ -21,10 +25,15 @@ def demo(results: ResultFlags) -> None:
 
     # By its path, since importing river.datasets takes longer than the whole demo.
     path = str(files("river") / "datasets" / "water-flow.csv")
+    if results.report is None:
+        folder = "." if os.access(".", os.W_OK) else mkdtemp()
+        results = replace(results, report=Path(folder, "online-demo.html"))
     in_words = not results.json and str(results.output) != "-"
     if in_words:
         print(_INTRODUCTION, flush=True)
-    status = run_source(lambda _: FileSource(path, Roles("Water flow [l/s]", time=["Time"])), {}, results)
+    status = run_source(
+        lambda _: FileSource(path, Roles("Water flow [l/s]", time=["Time"])), {}, results, one_stream=True
+    )
     if in_words:
         print("\nNow try your own data: online run FILE --target COLUMN")
     raise typer.Exit(status)

@@ -132,6 +132,9 @@ class ResultFlags:
         Path | None,
         option("FILE", "Write each row's prediction and loss: .csv, .tsv, .jsonl, .parquet or -."),
     ] = None
+    report: Annotated[
+        Path | None, option("FILE.html", "Write a page with the verdict and the charts when the run ends.")
+    ] = None
     fail_on_alert: Annotated[
         bool, typer.Option("--fail-on-alert", help="Exit with status 3 if an alert fired or is firing.")
     ] = False

@@ -59,7 +59,8 @@ def run(
     """
     if file is None and not live.prometheus and not live.query:
         raise ValueError("Name a file to read, or - for standard input. `online run --help` has examples.")
-    _refuse_overwriting({"the input": Path(file or "-"), "--state": state, "--output": results.output})
+    outputs = {"--state": state, "--output": results.output, "--report": results.report}
+    _refuse_overwriting({"the input": Path(file or "-")} | outputs)
 
     def open_source(chosen: "FleetSettings") -> "Source":
         from online.sources.files import FileSource
@@ -79,7 +80,9 @@ def run(
     given = settings_in(settings)
     from online.cli.session import run_source
 
-    raise typer.Exit(run_source(open_source, given, results, state))
+    raise typer.Exit(
+        run_source(open_source, given, results, state, one_stream=bool(file and not columns.key))
+    )
 
 
 def _refuse_overwriting(paths: dict[str, Path | None]) -> None:

@@ -16,10 +16,13 @@ def serve(
     state: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to keep the state. By default online-state.")
     ] = None,
+    start_from: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Begin an unused state with this saved Fleet.")
+    ] = None,
 ) -> None:
     """Serve many streams over HTTP, with durable state, metrics and a live page."""
     from online.service import server
     from online.service.settings import load_settings
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
-    server.serve(load_settings(config, host=host, port=port, state=state))
+    server.serve(load_settings(config, host=host, port=port, state=state, start_from=start_from))

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from online.cli import report
 from online.cli.console import Console, say
 from online.cli.flags import ResultFlags
 from online.cli.loop import Run, Sink
@@ -13,6 +14,7 @@ from online.cli.output import open_output
 from online.cli.state import open_fleet
 from online.cli.summary import Episodes, as_json, in_words, input_lines
 from online.cli.wording import counted
+from online.export.recording import RecordingFleet
 from online.sources.base import Source
 from online.sources.live import LiveSource
 from online.tracking.fleet import Fleet
@@ -28,10 +30,14 @@ def run_source(
     settings: dict[str, Any],
     results: ResultFlags,
     state: Path | None = None,
+    one_stream: bool = False,
 ) -> int:
     """Run, print the results, and return the exit status."""
+    kind = RecordingFleet if results.report else Fleet
+    if results.report:
+        settings = settings | {"history": report.history_for(results.report, one_stream)}
     with ExitStack() as stack:
-        fleet = stack.enter_context(open_fleet(state, settings))
+        fleet = stack.enter_context(open_fleet(state, settings, kind))
         source, episodes = open_source(fleet.settings), Episodes()
         if isinstance(source, LiveSource):
             stack.callback(source.close)
@@ -58,6 +64,8 @@ def run_source(
     else:
         screen.write(in_words(fleet, episodes, facts))
     screen.flush()
+    if results.report:
+        report.write(fleet, results.report, source.name, facts)
     if results.fail_on_alert and (episodes.any_current or overview(fleet).statuses().get("alerting")):
         return ALERTED
     return INTERRUPTED if cut_short else 0

@@ -25,7 +25,7 @@ class Limits(NamedTuple):
     density: float  # of marks, shared by the streams that are not in focus; a mark costs a Report
 
 
-ONE_STREAM = Limits(1, 2048, inf, DENSITY)
+ONE_STREAM = Limits(8, 2048, inf, 8 * DENSITY)
 MANY_STREAMS = Limits(4000, 512, inf, 1000)
 LIVE = Limits(1000, 512, 6 * 3600, 100)
 

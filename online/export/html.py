@@ -21,7 +21,7 @@ PICTURE_BYTES = 3_500_000
 LIST_BYTES = 800_000
 
 
-def _json(value: Any) -> str:
+def as_json(value: Any) -> str:
     """Without a <, no text can close the script element that holds it."""
     return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
@@ -42,7 +42,7 @@ def page(title: str, script: Path, data: Any = None, *, live: bool = False) -> s
         title=escape(as_text(title)),
         policy="; ".join(policy),
         style=(ASSETS / "page.css").read_text("utf-8"),
-        data=_json(data),
+        data=as_json(data),
         scripts="\n".join(f"<script>{text}</script>" for text in scripts),
     )
 
@@ -51,18 +51,18 @@ def write_report(
     fleet: RecordingFleet, path: str | os.PathLike[str], title: str = "Report", notes: Sequence[str] = ()
 ) -> None:
     """Write one self-contained file. Streams are listed worst first, and as many as fit get their charts."""
-    view, streams, pictures = overview(fleet), [], list[Any]()
+    streams, pictures = [], list[Any]()
     list_room, picture_room = LIST_BYTES, PICTURE_BYTES
     with fleet.lock:
-        recorded = set(fleet.history.pasts)
+        view = overview(fleet)
         for slot in view.ranking.tolist():
             summary = view.summary(slot).model_dump(exclude={"labels", "last_seen"})
-            if (list_room := list_room - len(_json(summary))) < 0:
+            if (list_room := list_room - len(as_json(summary))) < 0:
                 break
             streams.append(summary)
-            if picture_room > 0 and (summary["key"] in recorded or not pictures) and summary["key"] in fleet:
+            if picture_room > 0 and (summary["key"] in fleet.history.pasts or fleet.history.free):
                 picture = picture_of(fleet, summary["key"])
-                if (picture_room := picture_room - len(_json(picture))) > 0 or not pictures:
+                if (picture_room := picture_room - len(as_json(picture))) > 0 or not pictures:
                     pictures.append(picture)
     data = {"streams": streams, "pictures": pictures, "statuses": view.statuses(), "notes": list(notes)}
     Path(path).write_bytes(page(title, ASSETS / "report.js", data).encode())

@@ -144,7 +144,7 @@ def _window_edges(events: Vector) -> list[int]:
     for index in reversed(range(len(events))):
         if not edges or events[edges[-1]] - events[index] >= max(np.ptp(events) / WINDOWS, LEAST_WINDOW):
             edges.append(index)
-    return edges[::-1]
+    return [0, *edges[-2::-1]] if len(edges) > 1 else []  # the first window takes in what is left over
 
 
 def _by_influence(core: Core, report: Report) -> list[str]:

@@ -12,6 +12,7 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 from starlette.convertors import PathConvertor, register_url_convertor
 
+from online.service import live
 from online.service.bodies import Problem, describe
 from online.service.openapi import describe_commands
 from online.storage.store import Store
@@ -128,5 +129,6 @@ def create_app(store: Store, registry: CollectorRegistry) -> FastAPI:
     )
     app.state.store, app.state.registry = store, registry
     app.include_router(router)
+    app.include_router(live.router)
     describe_commands(app)
     return app

@@ -16,6 +16,7 @@ import uvicorn
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from online import export
+from online.export.recording import RecordingFleet
 from online.export.source_metrics import SourceMetrics
 from online.service import commands
 from online.service.app import create_app
@@ -24,7 +25,6 @@ from online.service.front import Front
 from online.service.metrics import RequestMetrics, StoreMetrics
 from online.service.settings import ServiceSettings
 from online.storage.store import Store, WriteError
-from online.tracking.fleet import Fleet
 from online.tracking.overview import overview
 
 DRAIN_SECONDS = 15
@@ -53,7 +53,10 @@ def serve(settings: ServiceSettings) -> None:
         id_window=settings.id_window,
         fsync=settings.fsync,
         checkpoint_bytes=settings.checkpoint_bytes,
+        kind=RecordingFleet,
     )
+    if settings.start_from:
+        store.start_from(settings.start_from)
     feeds = [Feed(name, partial(kind.open, name, settings), store) for name, kind in settings.sources.items()]
     registry, requests = CollectorRegistry(), RequestMetrics()
     sources = SourceMetrics({feed.name: feed for feed in feeds}.items)
@@ -131,7 +134,7 @@ async def _tick(store: Store) -> None:
 
 def _load_kernels() -> None:
     """So that no request waits for the compiler."""
-    fleet = Fleet()
+    fleet = RecordingFleet()
     fleet.observe_many(["key"] * 100, None, [float(n % 7) for n in range(100)])
     fleet.observe("key", None, 1.0)
     fleet.serve("key")

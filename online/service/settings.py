@@ -29,6 +29,9 @@ class ServerSettings(BaseModel):
     host: str = Field("127.0.0.1", description="The address to listen on. Any but loopback needs a token.")
     port: int = Field(8000, ge=0, le=65535, description="With 0, a free port, which the log names.")
     state: Path = Field(Path("online-state"), description="The folder of the database.")
+    start_from: Path | None = Field(
+        None, description="A saved Fleet, such as a backfill, with which an unused state begins."
+    )
     token: SecretStr | None = Field(None, description="The bearer token for all routes but the probes.")
     allowed_hosts: tuple[str, ...] = Field(
         (), description="Names, besides loopback, under which a proxy offers the service."

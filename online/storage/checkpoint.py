@@ -108,7 +108,7 @@ class Checkpoint:
         yield self.root, msgpack.encode(self._header | {"lists": parts})
 
 
-def restore(database: Database, root: int) -> tuple[State, int, set[int]]:
+def restore(database: Database, root: int, kind: type[Fleet] = Fleet) -> tuple[State, int, set[int]]:
     """The checkpoint's state, its position in the log, and the records that it uses."""
 
     def read(number: int) -> Any:
@@ -127,7 +127,7 @@ def restore(database: Database, root: int) -> tuple[State, int, set[int]]:
             words = np.frombuffer(words, "<f8").astype(np.float64)
             trackers.append(shapes[shape].restore(words, json.loads(alerts), desk))
 
-        fleet = Fleet(**header["settings"])
+        fleet = kind(**header["settings"])
         labels = dict(zip(lists["labelled"], lists["labels"], strict=True))
         fleet.resume(
             header["totals"], labels, lists["keys"], trackers, lists["first_seen"], lists["last_seen"]

@@ -56,7 +56,9 @@ class Store:
         id_window: int,
         fsync: bool = True,
         checkpoint_bytes: int = CHECKPOINT_BYTES,
+        kind: type[Fleet] = Fleet,
     ) -> None:
+        self._kind = kind
         self.fault: str | None = None  # why the last commit failed
         self.commits = 0
         self._queue: list[tuple[Entry, Command, asyncio.Future[Any]]] = []
@@ -74,9 +76,11 @@ class Store:
     def _recover(
         self, settings: FleetSettings, parse: Callable[..., Command], id_window: int, checkpoint_bytes: int
     ) -> None:
-        fleet, root = Fleet(**settings.model_dump()), self.database.root()
+        fleet, root = self._kind(**settings.model_dump()), self.database.root()
         state, position, records = (
-            restore(self.database, root) if root else (State(fleet, RecentIds(id_window)), 0, set())
+            restore(self.database, root, self._kind)
+            if root
+            else (State(fleet, RecentIds(id_window)), 0, set())
         )
         self.state, self.upkeep = state, Upkeep(self.database, position, records, checkpoint_bytes)
         # The log is replayed under the settings that it was written with.
@@ -97,6 +101,16 @@ class Store:
                 ) from None
             fleet.clock, state.fleet, state.ids.window = state.fleet.clock, fleet, id_window
         self.upkeep.checkpoint_now(state)
+
+    def start_from(self, saved: Path) -> None:
+        """Before `run`: take the streams of a saved Fleet, unless this state has ever had any."""
+        fleet = self.state.fleet
+        if len(fleet) or fleet.counts["events"]:
+            log.info("The state is in use already, so %s is not read.", saved)
+            return
+        fleet.merge(Fleet.load(saved, **fleet.settings.model_dump()))
+        with self.database.explaining():
+            self.upkeep.checkpoint_now(self.state)
 
     def submit(self, entry: Entry, command: Command) -> "asyncio.Future[Any]":
         """The command's result, once it is durable. `command` is what `parse` makes of `entry`."""

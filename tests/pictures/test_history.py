@@ -73,8 +73,8 @@ def test_curves_are_the_reports_of_their_moments(alpha):
     assert sums["risk"][1:] == [r.risk_radius for r in reports.values()]
     assert coefficients["x1"] == [r.coefficients["x1"] for r in reports.values()]
     recent = picture["recent"]
-    skipped_start = 0 if recent["edges"][0] == 200 else reports[recent["edges"][0]].loss
-    assert np.diff(recent["edges"]) @ recent["loss"] == pytest.approx(reports[500].loss - skipped_start)
+    assert np.diff(recent["edges"]) @ recent["loss"] == pytest.approx(reports[500].loss)
+    assert np.diff(recent["edges"]) @ recent["floor"] == pytest.approx(reports[500].hindsight_loss)
 
 
 def test_recording_changes_no_result_and_no_state():

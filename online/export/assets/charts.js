@@ -36,7 +36,7 @@ function targetChart(picture) {
   const { rows, rowsPerPoint } = picture, x = places(picture, rows.x), binned = rowsPerPoint > 1;
   const traces = [
     band("90% interval", x, rows.lower, rows.upper, faded("blue", 0.2)),
-    line("target", x, binned ? rows.target : rows.highest, faded("text", 0.75), { width: 1 }),
+    line("target", x, binned ? rows.target : rows.highest, faded("text", 0.8), { width: 1.1 }),
     line("prediction", x, rows.prediction, colour("blue"), { width: 1.3 }),
   ];
   let caption = "Each prediction was made before its target was known.";
@@ -44,6 +44,7 @@ function targetChart(picture) {
     traces.unshift(band("target's range", x, rows.lowest, rows.highest, faded("grey", 0.16), faded("grey", 0.55)));
     caption += ` A point is the mean of ${rowsPerPoint.toLocaleString("en")} events; the range keeps every spike.`;
   }
+  if (picture.alerts.length) caption += " Triangles mark alerts.";
   if (picture.firstRow) caption += ` The history starts at event ${picture.firstRow.toLocaleString("en")}.`;
   return { traces, caption, labelled: true };
 }
@@ -91,7 +92,11 @@ function radiiChart(picture) {
 function coefficientChart(picture) {
   const { series, count } = picture.coefficients, x = places(picture, picture.coefficients.x);
   const which = count - 1 > series.length ? ` The ${series.length} that matter most.` : "";
+  // The first fits swing widely, and would flatten the rest.
+  const settled = series.flatMap(([, y]) => y.slice(y.length / 5)).filter((value) => value !== null);
+  const low = Math.min(...settled), high = Math.max(...settled), slack = (high - low) / 2;
   return {
+    yaxis: slack > 0 ? { autorangeoptions: { clipmin: low - slack, clipmax: high + slack } } : {},
     caption: `Of the best ${picture.watching ? "correction to the predictions" : "linear model"} on all events so far.${which}`,
     traces: series.map(([name, y], i) => line(literal(shortened(name)), x, y, SERIES_COLOURS[i])),
   };
@@ -120,7 +125,7 @@ function alertMarks(picture) {
   return Object.entries(ALERT_COLOURS).flatMap(([kind, tone]) => {
     const alerts = picture.alerts.filter((alert) => alert.kind === kind && alert.from !== null);
     return !alerts.length ? [] : [{
-      type: "scatter", mode: "markers", name: `${kind} alert`, yaxis: "y2", cliponaxis: false,
+      type: "scatter", mode: "markers", name: `${kind} alert`, yaxis: "y2", cliponaxis: false, showlegend: innerWidth > 760,
       x: alerts.map((alert) => place(picture, alert.from)), y: alerts.map(() => 1),
       text: alerts.map((alert) => `at event ${alert.start.toLocaleString("en")}`), hoverinfo: "name+text",
       marker: { symbol: "triangle-down", size: 11, color: colour(tone) },

@@ -28,7 +28,7 @@ function table(titles, rows) {
 }
 
 const badge = (status) => element("span", `badge ${status}`, STATUS_WORDS[status] ?? status);
-const figure = (value) => String(+value.toPrecision(5));
+const figure = (value) => String(+value.toPrecision(4));
 
 function showAlerts(picture) {
   const { alerts, alertCount } = picture;

@@ -1,0 +1,27 @@
+"""The file behind --report."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from online.cli.console import say
+from online.cli.summary import input_lines
+from online.export.history import MANY_STREAMS, ONE_STREAM, Limits
+from online.export.html import write_report
+from online.export.recording import RecordingFleet
+from online.tracking.fleet import Fleet
+
+
+def history_for(path: Path, one_stream: bool) -> Limits:
+    """What to record. Refuses now what would otherwise fail only when the run is over."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"--report writes a web page, so its name must end in .html, unlike {path}.")
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise ValueError(f"--report cannot write {path}: its folder is missing, or it is not writable.")
+    return ONE_STREAM if one_stream else MANY_STREAMS
+
+
+def write(fleet: Fleet, path: Path, title: str, facts: dict[str, Any]) -> None:
+    assert isinstance(fleet, RecordingFleet)
+    write_report(fleet, path, title, list(input_lines(facts)))
+    say(f"The report is at {path.resolve().as_uri()}")
