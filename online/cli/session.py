@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from online.cli import report
 from online.cli.console import Console, say
 from online.cli.flags import ResultFlags
 from online.cli.loop import Run, Sink
@@ -14,7 +13,6 @@ from online.cli.output import open_output
 from online.cli.state import open_fleet
 from online.cli.summary import Episodes, as_json, in_words, input_lines
 from online.cli.wording import counted
-from online.export.recording import RecordingFleet
 from online.sources.base import Source
 from online.sources.live import LiveSource
 from online.tracking.fleet import Fleet
@@ -33,8 +31,11 @@ def run_source(
     one_stream: bool = False,
 ) -> int:
     """Run, print the results, and return the exit status."""
-    kind = RecordingFleet if results.report else Fleet
+    kind = Fleet
     if results.report:
+        from online.cli import report
+
+        kind = report.RecordingFleet
         settings = settings | {"history": report.history_for(results.report, one_stream)}
     with ExitStack() as stack:
         fleet = stack.enter_context(open_fleet(state, settings, kind))
