@@ -80,9 +80,8 @@ def run(
     given = settings_in(settings)
     from online.cli.session import run_source
 
-    raise typer.Exit(
-        run_source(open_source, given, results, state, one_stream=bool(file and not columns.key))
-    )
+    one_stream = bool(file and "://" not in file and not columns.key)
+    raise typer.Exit(run_source(open_source, given, results, state, one_stream))
 
 
 def _refuse_overwriting(paths: dict[str, Path | None]) -> None:

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 
 from online.snapshot import StateError
 from online.tracking.alerts import Alert
 from online.tracking.fleet import Fleet
 from online.tracking.settings import FleetSettings
 
+CODEC = "lz4"  # a state is mostly zeros, and crosses to the JVM and back in every micro-batch
 OUTCOMES = np.array(["scored", "skipped", "late", "invalid"], object)
 RESULTS = {
     "event": "bigint",
@@ -43,7 +45,10 @@ class Bucket:
             "threads": 1,  # Spark gives a task one core
             "on_alert": self._note_alert,
         }
-        self.fleet = Fleet(**options) if state is None else Fleet.load(bytes(state), **options)
+        if state is None:
+            self.fleet = Fleet(**options)
+        else:
+            self.fleet = Fleet.load(pa.input_stream(pa.py_buffer(state), CODEC).read(), **options)
         note = self.fleet.note or {"buckets": job.buckets, "marks": {}}
         if note["buckets"] != job.buckets:
             raise StateError(
@@ -52,7 +57,8 @@ class Bucket:
         self.marks: dict[str, list[Any]] = note["marks"]
 
     def to_bytes(self) -> bytes:
-        return self.fleet.to_bytes({"buckets": self.job.buckets, "marks": self.marks})
+        state = self.fleet.to_bytes({"buckets": self.job.buckets, "marks": self.marks})
+        return pa.compress(state, CODEC, asbytes=True)
 
     def _note_alert(self, key: str, alert: Alert) -> None:
         self._changes[key, alert.kind, alert.start] = alert
@@ -93,24 +99,26 @@ class Bucket:
 
         prediction, loss, lower, upper, firing = scores
         outcome = np.select([~valid, late, np.isnan(loss)], [3, 2, 1], 0)
-        return rows.filter(like="shown").assign(
-            event=pd.arrays.IntegerArray(events, ~taken),
-            prediction=prediction,
-            loss=loss,
-            lower=lower,
-            upper=upper,
-            firing=pd.arrays.IntegerArray(np.nan_to_num(firing).astype(np.int32), ~taken),
-            alerts=alerts,
-            outcome=OUTCOMES[outcome],
-        )
+        results = {
+            "event": pd.arrays.IntegerArray(events, ~taken),
+            "prediction": prediction,
+            "loss": loss,
+            "lower": lower,
+            "upper": upper,
+            "firing": pd.arrays.IntegerArray(np.nan_to_num(firing).astype(np.int32), ~taken),
+            "alerts": alerts,
+            "outcome": OUTCOMES[outcome],
+        }
+        shown = {name: rows[name].array for name in rows.columns if name.startswith("shown")}
+        return pd.DataFrame(shown | results, copy=False)
 
     def _learn(self, rows: pd.DataFrame) -> Any:
-        table = pl.from_pandas(rows.drop(columns=rows.filter(like="shown").columns))
-        features = {name: table[f"x{place}"] for place, name in enumerate(self.job.features)}
-        given, time, version = (table.get_column(name, default=None) for name in ("given", "time", "version"))
-        return self.fleet.score_many(
-            table["key"], pl.DataFrame(features) if features else None, table["y"], given, time, version
-        )
+        def column(name: str) -> pl.Series | None:
+            return pl.Series(pa.array(rows[name].array, from_pandas=True)) if name in rows else None
+
+        features = {name: column(f"x{place}") for place, name in enumerate(self.job.features)}
+        X = pl.DataFrame(features) if features else None
+        return self.fleet.score_many(column("key"), X, *map(column, ("y", "given", "time", "version")))
 
 
 def each_bucket(

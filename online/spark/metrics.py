@@ -11,6 +11,7 @@ from pyspark.accumulators import Accumulator, AccumulatorParam
 from online.export.metrics import Families
 from online.export.samples import add_fleet
 from online.tracking.fleet import Fleet
+from online.tracking.overview import overview
 from online.tracking.tracker import STALE_GAPS, STALE_SECONDS
 
 Samples = dict[tuple[str, tuple[tuple[str, str], ...]], float]
@@ -28,7 +29,7 @@ class Summary(NamedTuple):
 
 def samples_of(fleet: Fleet, max_alerts: int) -> Samples:
     families = Families()
-    add_fleet(families, fleet, {}, 0, max_alerts)
+    add_fleet(families, overview(fleet), fleet, {}, 0, max_alerts)
     samples = {
         (sample.name.removeprefix("online_"), tuple(sample.labels.items())): sample.value
         for family in families

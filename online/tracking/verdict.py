@@ -59,10 +59,10 @@ def _judgement(report: Report, alerts: Sequence[Alert]) -> tuple[str, list[str]]
             "spike": "The stream has just had a spike.",
         }
         headline = headlines[min(alert.kind for alert in firing)]
-        return headline, [*(f"Since event {a.start:,}: {a.message}" for a in firing), *account]
+        return headline, [*(f"Alert at event {a.start:,}: {a.message}" for a in firing), *account]
     if changes:
         times = "once" if len(changes) == 1 else f"{len(changes):,} times"
-        latest = f"At event {changes[-1].start:,}: {changes[-1].message}"
+        latest = f"Alert at event {changes[-1].start:,}: {changes[-1].message}"
         return f"The stream changed {times}. No alert is firing now.", [latest, *account]
     return overall, account
 
