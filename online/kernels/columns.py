@@ -17,6 +17,7 @@ class Columns(Record):
     intercept: int  # 1 if column 0 is the intercept
     count: int
     missing_values: int
+    origins_set: int  # 0 while a column has been missing from every event
     row: Annotated[Vector, "width"]  # the latest event
     # Subtracting its first value keeps the digits of a column such as a timestamp.
     origin: Annotated[Vector, "width"]
@@ -76,9 +77,13 @@ def make_row(columns: Columns, raw: Vector, row: Vector, learning: bool) -> None
 
 @kernel
 def _set_origins(columns: Columns, raw: Vector) -> None:
+    columns.origins_set = 1
     for j in range(1, columns.width):
-        if columns.missing[j] == columns.count and usable(raw[j]):
-            columns.origin[j] = raw[j]
+        if columns.missing[j] == columns.count:
+            if usable(raw[j]):
+                columns.origin[j] = raw[j]
+            elif isnan(raw[j]):
+                columns.origins_set = 0
 
 
 @kernel
@@ -91,7 +96,7 @@ def _settle(columns: Columns) -> None:
 @inline
 def take_in(columns: Columns, raw: Vector, row: Vector) -> None:
     """Make `columns.row` from an event that is to be learnt. `row` is scratch."""
-    if columns.intercept and (columns.count == 0 or columns.missing_values):
+    if columns.intercept and not columns.origins_set:
         _set_origins(columns, raw)
     make_row(columns, raw, row, True)
     latest, total, step, present = columns.row, columns.total, columns.step, columns.present

@@ -10,7 +10,7 @@ from online.kernels.columns import WARMUP_EVENTS
 from online.kernels.recursion import EVENTS_PER_PARAMETER
 from online.kernels.stream import Stream
 from online.predictors.core import Core
-from online.predictors.schema import OTHER
+from online.predictors.schema import BUILT_IN, OTHER
 from online.tracking.alerts import KINDS
 from online.tracking.floor import Floor, floor_of, ledger_fit
 from online.tracking.radii import EventsNeeded, events_needed, radii_fields
@@ -122,6 +122,7 @@ def report_of(core: Core | None, settings: Settings, stale: bool) -> Report:
     stream = Stream(core.words)
     fit, columns, share = ledger_fit(stream), stream.model.columns, correctable_share(stream.alarm)
     others = [place for place, column in enumerate(core.schema.columns) if any(f[1] == OTHER for f in column)]
+    own = [place for place, column in enumerate(core.schema.columns) if column[0][1] == BUILT_IN]
     notes: list[str] = []
     fields: dict[str, Any] = {}
     if stale:
@@ -141,7 +142,7 @@ def report_of(core: Core | None, settings: Settings, stale: bool) -> Report:
         alpha=settings.alpha,
         events=stream.events,
         skipped=stream.skipped,
-        missing_features=columns.missing_values,
+        missing_features=columns.missing_values - int(columns.missing[own].sum()),
         other_levels=int(columns.present[others].sum()) if others else 0,
         warmup=fit.warmup or max(WARMUP_EVENTS, EVENTS_PER_PARAMETER * fit.rank),
         parameters=fit.rank if stream.events else None,

@@ -75,6 +75,7 @@ def test_the_first_valid_event_fixes_the_mode():
 def test_only_a_bare_predicted_stream_gets_lags_and_seasons_unasked():
     def columns(monitor, x, **more):
         monitor.observe(x, 1.0, time=START, **more)
+        assert monitor.report().missing_features == 0
         return set(monitor.report().coefficients)
 
     assert {"y[-1]", "y[-3]", "sin(1/day)", "cos(2/week)"} <= columns(Monitor(), None)
