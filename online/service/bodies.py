@@ -152,10 +152,14 @@ _OBSERVATION_LINE = TypeAdapter(ObservationLine)  # much quicker than choosing a
 
 
 def read(kind: str, body: bytes) -> Any:
+    if len(body) > MAX_EVENT_BYTES:
+        raise ValueError(f"the event is larger than the limit of {MAX_EVENT_BYTES:,} bytes")
     plain = kind == "line" and b'"op"' not in body
     try:
         fields = (_OBSERVATION_LINE if plain else BODIES[kind]).validator.validate_json(body)
     except ValidationError as error:
+        if error.error_count() > 2 * MAX_COLUMNS:  # too many to put into words quickly
+            raise ValueError(f"{error.error_count():,} fields are unknown or of the wrong type") from None
         faults = error.errors(include_url=False, include_input=False)[:3]
         tagged = kind == "line" and not plain
         raise ValueError("; ".join(describe(f["loc"][tagged:], f["msg"]) for f in faults)) from None

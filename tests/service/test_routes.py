@@ -1,5 +1,6 @@
 import json
 import random
+import socket
 from datetime import UTC, datetime
 from urllib.parse import quote
 
@@ -151,6 +152,7 @@ def test_idle_streams_expire_without_new_events_and_stay_gone(tmp_path):
         (json.dumps({"y": 1, "x": {f"f{n}": 1 for n in range(513)}}), 422, "512"),
         (json.dumps({"y": 1, "id": "i" * 1001}), 422, "1000"),
         (json.dumps({"y": 1, "x": {"a": "v" * 1001}}), 422, "1000"),
+        (json.dumps({f"f{n}": 1 for n in range(5000)}), 422, "5,001 fields"),
         (" " * (2**20 + 1), 413, "1,048,576 bytes"),
     ],
     ids=lambda value: str(value)[:20],
@@ -166,3 +168,10 @@ def test_limits_on_keys_pages_and_bodies_of_unknown_length(server):
     assert "limit" in server.http.get("/v1/streams?limit=1001").json()["detail"]
     assert server.http.post("/v1/events", content=iter([b" " * 2**20] * 17)).status_code == 413
     assert "100,000 lines" in server.http.post("/v1/events", content="\n" * 100_001).json()["detail"]
+    assert "1,048,576" in server.batch([{"key": "k", "y": 1, "id": "i" * 2**20}]).json()["detail"]
+
+
+def test_endless_headers_are_refused(server):
+    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nLong: ".ljust(2**16 + 1, b"a"))
+        assert b"larger than the limit" in connection.recv(1000)
