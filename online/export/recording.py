@@ -11,8 +11,6 @@ from online.predictors.tables import Indices
 from online.tracking.alerts import Alert
 from online.tracking.fleet import Fleet
 from online.tracking.fleet_batch import FleetBatch
-from online.tracking.inputs import Labels
-from online.tracking.monitor import notify
 from online.tracking.pending import Outcome
 from online.tracking.report import report_of
 from online.tracking.tracker import Tracker
@@ -58,6 +56,8 @@ class _PausingBatch(FleetBatch):
 
 class RecordingFleet(Fleet):
     """Its results and its saved state are those of a plain `Fleet`. The history is not saved."""
+
+    _batch_type = _PausingBatch
 
     def __init__(self, *, history: Limits = LIVE, **options: Any) -> None:
         super().__init__(**options)
@@ -106,33 +106,22 @@ class RecordingFleet(Fleet):
         for key in keys:
             self.history.forget(key)
 
-    def _run(self, keys: Any, X: Any, labels: Labels, outputs: int) -> Matrix:
-        scores = np.empty((batch.SCORES, len(labels.y)))
-        work = _PausingBatch(self.roster, self._desk, keys, X, labels)
-        if not len(labels.y):
-            return scores
+    def _apply(self, work: Any, outputs: int, now: float) -> tuple[Matrix, list[tuple[str, Alert]]]:
         history, trackers = self.history, self.roster.trackers
-        with self.lock:
-            now = self._tick(len(labels.y))
-            work.admit(self._blank, now)
-            self._share_page_budget()
+        places = self._places(work.keys)
+        for code in np.flatnonzero(places < 0)[: len(history.free)].tolist():
+            places[code] = history.begin(work.keys[code], _rows_of(trackers[work.slots[code]]), now).place
+        work.plan(history, places)
+        scores, changes = super()._apply(work, batch.SCORES, now)
+        if changes:
+            sizes = dict(zip(work.keys, (work.ends - work.starts).tolist(), strict=True))
+            # Spikes come first, so that they are the first to give way.
+            for key in dict.fromkeys(key for key, _ in sorted(changes, key=lambda c: c[1].kind != "spike")):
+                history.focus(key, _rows_of(trackers[self.roster.slots[key]]) - sizes[key], now)
             places = self._places(work.keys)
-            for code in np.flatnonzero(places < 0)[: len(history.free)].tolist():
-                places[code] = history.begin(work.keys[code], _rows_of(trackers[work.slots[code]]), now).place
-            work.plan(history, places)
-            changes = work.run(scores, self.threads)
-            if changes:
-                sizes = dict(zip(work.keys, (work.ends - work.starts).tolist(), strict=True))
-                # Spikes come first, so that they are the first to give way.
-                for key in dict.fromkeys(
-                    key for key, _ in sorted(changes, key=lambda c: c[1].kind != "spike")
-                ):
-                    history.focus(key, _rows_of(trackers[self.roster.slots[key]]) - sizes[key], now)
-                places = self._places(work.keys)
-            runs = np.column_stack([places, work.starts, work.ends])[places >= 0]
-            trace.trace_rows.call(history.pool, runs, work.order, labels.y, labels.times, scores, now)
-        notify(self.on_alert, changes)
-        return scores
+        runs = np.column_stack([places, work.starts, work.ends])[places >= 0]
+        trace.trace_rows.call(history.pool, runs, work.order, work.labels.y, work.labels.times, scores, now)
+        return scores, changes
 
     def _places(self, keys: list[str]) -> Indices:
         return np.array([past.place if past else -1 for past in map(self.history.pasts.get, keys)], np.int64)

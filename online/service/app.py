@@ -19,8 +19,9 @@ from online.storage.store import Store
 from online.tracking.alerts import Alert
 from online.tracking.fleet import Fleet
 from online.tracking.overview import Page, overview
-from online.tracking.report import Report, Status
+from online.tracking.report import Report
 from online.tracking.roster import MAX_KEY
+from online.tracking.status import Status
 
 MAX_PAGE = 1000
 

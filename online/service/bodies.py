@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Discriminator, Field, Tag, TypeAdapter, Validat
 from typing_extensions import TypedDict
 
 from online.predictors.schema import MAX_COLUMNS
-from online.tracking.fleet import MAX_LABELS
+from online.tracking.fleet_state import MAX_LABELS
 from online.tracking.pending import Outcome
 from online.tracking.roster import MAX_KEY
 

@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from online.predictors.schema import MAX_COLUMNS
 from online.sources.kafka_settings import KafkaSettings
-from online.tracking.fleet import MAX_LABELS
+from online.tracking.fleet_state import MAX_LABELS
 from online.tracking.inputs import seconds_of
 from online.tracking.roster import text_of
 

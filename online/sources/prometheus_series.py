@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from online.tracking.fleet import MAX_LABELS
+from online.tracking.fleet_state import MAX_LABELS
 from online.tracking.roster import MAX_KEY
 
 METRIC_NAME = "__name__"

@@ -12,7 +12,7 @@ from online.export.metrics import Families
 from online.export.samples import add_fleet
 from online.tracking.fleet import Fleet
 from online.tracking.overview import overview
-from online.tracking.tracker import STALE_GAPS, STALE_SECONDS
+from online.tracking.status import is_stale
 
 Samples = dict[tuple[str, tuple[tuple[str, str], ...]], float]
 
@@ -76,8 +76,7 @@ class Collector:
     def _merged(self) -> Samples:
         merged = samples_of(Fleet(), 0)  # zeros, until the first micro-batch
         for summary in list(self.summaries.value.values()):
-            patience = self.stale_after or max(STALE_SECONDS, STALE_GAPS * summary.gap)
-            silent = time.time() - summary.at > patience
+            silent = is_stale(time.time() - summary.at, self.stale_after, summary.gap)
             for key, value in (_silenced(summary.latest) if silent else summary.latest).items():
                 if key[0].endswith("_total"):
                     value -= summary.baseline.get(key, 0)

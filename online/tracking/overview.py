@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from itertools import islice
 from math import isnan
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -14,15 +14,13 @@ from pydantic import BaseModel, Field
 from online.kernels import survey
 from online.kernels.records import Vector
 from online.tracking.alerts import KINDS
-from online.tracking.report import INVALID_RUN, Status
-from online.tracking.tracker import STALE_GAPS, STALE_SECONDS, Tracker
+from online.tracking.status import ALERTING, NO_DATA, OK, STATUSES, Status, is_stale, status_code, usual_gap
+from online.tracking.tracker import Tracker
 
 if TYPE_CHECKING:
     from online.tracking.fleet import Fleet
     from online.tracking.monitor import Monitor
 
-STATUSES: tuple[Status, ...] = get_args(Status)
-NO_DATA, WARMING_UP, OK, ALERTING = map(STATUSES.index, ("no_data", "warming_up", "ok", "alerting"))
 SPIKE = 1 << KINDS.index("spike")
 LOCATED_AT_ONCE = 1000
 
@@ -72,15 +70,11 @@ class Overview:
         self.events, self.skipped, self.firing, paging = figures[
             [survey.EVENTS, survey.SKIPPED, survey.FIRING, survey.PAGING]
         ].astype(np.int64)
-        silent = stale | (figures[survey.SKIPPED_RUN] >= INVALID_RUN)
-        warmup = figures[survey.WARMUP]
-        self.status = np.select(
-            [silent, self.firing > 0, self.events == 0, (warmup > 0) & (warmup < self.events)],
-            [NO_DATA, ALERTING, NO_DATA, OK],
-            WARMING_UP,
+        self.status = status_code(
+            stale, figures[survey.SKIPPED_RUN], self.firing, self.events, figures[survey.WARMUP]
         )
         # Only events resolve an alert, so a stream that fell silent while it paged would page for ever.
-        self.paging = np.where(silent, 0, paging & ~SPIKE)
+        self.paging = np.where(self.status == NO_DATA, 0, paging & ~SPIKE)
         self.totals = counts.copy()
         self.totals.update(_counters(self.events.sum(), self.skipped.sum(), self.fired.sum(axis=1)))
 
@@ -146,12 +140,9 @@ def overview(fleet: "Fleet") -> Overview:
         run(roster.memory[:count], figures)
         first_seen, last_seen = roster.first_seen[:count].copy(), roster.last_seen[:count].copy()
         counts, now = fleet.counts.copy(), fleet.clock()
-    patience = np.array([tracker.settings.stale_after or np.nan for tracker in trackers])
-    usual_gap = np.fmax(figures[survey.TIME_SPAN], last_seen - first_seen) / (
-        figures[survey.EVENTS] - 1
-    ).clip(1)
-    patience = np.where(np.isnan(patience), np.fmax(STALE_SECONDS, STALE_GAPS * usual_gap), patience)
-    return Overview(keys, figures, last_seen, now - last_seen > patience, fleet.labels, counts)
+    gap = usual_gap(figures[survey.TIME_SPAN], last_seen - first_seen, figures[survey.EVENTS])
+    stale = is_stale(now - last_seen, [tracker.settings.stale_after for tracker in trackers], gap)
+    return Overview(keys, figures, last_seen, stale, fleet.labels, counts)
 
 
 def overview_of_monitor(monitor: "Monitor", key: str, labels: dict[str, str]) -> Overview:

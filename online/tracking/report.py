@@ -15,10 +15,8 @@ from online.tracking.alerts import KINDS
 from online.tracking.floor import Floor, floor_of, ledger_fit
 from online.tracking.radii import EventsNeeded, events_needed, radii_fields
 from online.tracking.settings import Settings
+from online.tracking.status import INVALID_RUN, STATUSES, Status, status_code
 
-Status = Literal["no_data", "warming_up", "ok", "alerting"]
-
-INVALID_RUN = 100  # skipped events in a row that mean the stream has no usable data
 ROUNDING = 1e-12  # of the targets' range
 LAST_BITS = 1e-15  # of the targets' size
 
@@ -108,14 +106,6 @@ class Report(BaseModel):
         return events_needed(vars(self), eps)
 
 
-def status_of(stream: Stream, stale: bool) -> Status:
-    if stream.alarm.firing and not stale and stream.skipped_run < INVALID_RUN:
-        return "alerting"
-    if stale or not stream.events or stream.skipped_run >= INVALID_RUN:
-        return "no_data"
-    return "ok" if 0 < ledger_fit(stream).warmup < stream.events else "warming_up"
-
-
 def report_of(core: Core | None, settings: Settings, stale: bool) -> Report:
     if core is None:
         return Report(alpha=settings.alpha)
@@ -137,7 +127,9 @@ def report_of(core: Core | None, settings: Settings, stale: bool) -> Report:
             fields |= _ledger_fields(stream, floor, settings, notes)
             fields |= radii_fields(core, floor, settings, fields["exact_fit"], notes)
     return Report(
-        status=status_of(stream, stale),
+        status=STATUSES[
+            status_code(stale, stream.skipped_run, stream.alarm.firing, stream.events, fit.warmup)
+        ],
         mode="watching" if stream.history.watching else "predicting",
         alpha=settings.alpha,
         events=stream.events,

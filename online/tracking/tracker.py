@@ -3,8 +3,6 @@
 from math import isnan, nan
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from online.kernels import stream as kernels
 from online.kernels.intake import UNREAD
 from online.kernels.records import Vector
@@ -13,10 +11,8 @@ from online.predictors.core import Core
 from online.tracking.alerts import Alert, AlertLog
 from online.tracking.inputs import seconds_of, version_code
 from online.tracking.settings import Settings
+from online.tracking.status import is_stale, usual_gap
 from online.tracking.streams import make_room
-
-STALE_SECONDS = 3600.0
-STALE_GAPS = 5
 
 
 class Scores(NamedTuple):
@@ -93,10 +89,8 @@ class Tracker:
         return self.log.update(self.stream, self.core.schema.names)
 
     def is_stale(self, first_seen: float, last_seen: float, now: float) -> bool:
-        if self.settings.stale_after is not None:
-            return now - last_seen > self.settings.stale_after
-        if now - last_seen <= STALE_SECONDS:
-            return False
         stream = self.stream
-        span = np.fmax(stream.history.last_time - stream.history.first_time, last_seen - first_seen)
-        return bool(now - last_seen > STALE_GAPS * span / max(stream.events - 1, 1))
+        gap = usual_gap(
+            stream.history.last_time - stream.history.first_time, last_seen - first_seen, stream.events
+        )
+        return bool(is_stale(now - last_seen, self.settings.stale_after, gap))
