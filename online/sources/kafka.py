@@ -35,6 +35,7 @@ _CONSUMER = {
     "enable.auto.offset.store": False,
     "enable.partition.eof": True,
     "auto.offset.reset": "error",  # so that a jump is counted
+    "session.timeout.ms": 3000,  # without a group's session, only how long `close` waits for a commit
 }
 
 

@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from threading import Event
 
 import numpy as np
 import pytest
@@ -101,6 +102,23 @@ def test_a_killed_run_neither_skips_nor_repeats(online, cluster):
     assert {key: (r["events"], r["loss"]) for key, r in streams.items()} == {
         key: (400, fleet.report(key).loss) for key in fleet
     }
+
+
+def test_records_that_an_outage_held_back_go_out_after_a_restart(cluster):
+    from online.sources.kafka import KafkaSource
+    from online.sources.kafka_settings import KafkaSettings
+
+    def source(address):
+        return KafkaSource(KafkaSettings(brokers=address, topic="events", output="out"), once=True)
+
+    cluster.send(events(0, 60))
+    reader, cut_off, stopped = source(cluster.address), source(free_address()), Event()
+    batch = next(batch for batch in reader.batches(None, Event()) if len(batch))
+    stopped.set()
+    position = cut_off.deliver(reader.learn(Fleet(), batch).position, stopped)
+    assert cluster.read("out") == []
+    later = sum(map(len, source(cluster.address).batches(json.loads(json.dumps(position)), Event())))
+    assert (len(cluster.read("out")), later) == (len(batch), 60 - len(batch))
 
 
 def test_two_runs_in_one_group_keep_their_partitions(online, cluster):

@@ -1,6 +1,8 @@
 """What a real Prometheus will not do on request, from a stand-in on loopback."""
 
 import json
+import ssl
+import subprocess
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import islice
@@ -30,7 +32,7 @@ def healthy(path, form, headers):
 
 @pytest.fixture
 def serve():
-    def start(answer):
+    def start(answer, tls=None):
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 url, sent = urlsplit(self.path), self.rfile.read(int(self.headers["Content-Length"] or 0))
@@ -49,9 +51,11 @@ def serve():
                 pass
 
         server = servers.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         servers.callback(server.shutdown)
-        return f"http://127.0.0.1:{server.server_port}"
+        return f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}"
 
     with ExitStack() as servers:
         yield start
@@ -100,6 +104,22 @@ def test_a_password_that_breaks_the_url_is_not_shown(password):
     with pytest.raises(SourceError, match="%2F") as error:
         source(f"http://me:{password}@127.0.0.1")
     assert "cret" not in str(error.value)
+
+
+@pytest.mark.system
+def test_certificates_are_checked_both_ways(serve, tmp_path):
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test"
+    subprocess.run([*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=tmp_path, check=True)
+    cert, key = tmp_path / "cert", tmp_path / "key"
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=cert)
+    tls.load_cert_chain(cert, key)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    url = serve(healthy, tls)
+    assert sum(map(len, read(url, ca_file=cert, cert_file=cert, key_file=key))) == 500
+    with pytest.raises(SourceError, match="certificate verify failed"):
+        read(url, cert_file=cert, key_file=key)
+    with pytest.raises(SourceError, match="cannot be reached"):
+        read(url, ca_file=cert)
 
 
 def test_a_token_file_is_read_for_each_request(serve, tmp_path):

@@ -178,7 +178,8 @@ def test_the_service_backfills_once_and_keeps_labels(online, history):
     with online.serving(toml, kill=True):
         online.until(lambda: events() > 0)
     with online.serving(toml):
-        online.until(lambda: online.metric("online_fleet_alerts_paging") or events() >= POINTS + 3493)
+        online.until(lambda: events() >= POINTS + 3493)
+        assert online.metric("online_fleet_alerts_paging") == 0
         assert online.metric("online_events_total", stream=f"web:{A}", host="a", team="maps") == POINTS
         assert online.metric("online_alerts_total", host="a", kind="excess_loss") >= 1
         assert online.metric("online_source_up", source="web") == 1
