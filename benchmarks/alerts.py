@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import alerts_real
 from benchmarks.alert_peers import MODES, PEERS, detections, episodes, monitored, show
-from benchmarks.alert_streams import CHANGE_AT, CHANGES, NOISES, changing, steady
+from benchmarks.alert_streams import CHANGE_AT, CHANGES, NOISES, Rows, changing, steady
 from online import Fleet
 
 WEEK = 7 * 24 * 60  # of one-minute events
@@ -62,53 +62,38 @@ def delays(seed: int, runs: int = 40) -> None:
         print(f"\nOurs over ADWIN abs, geometric mean: {np.exp(np.mean(np.log(ratios))):.2f}{target}")
 
 
-def fleet_pages(seed: int, streams: int = 3000, biased: int = 40) -> None:
+def _feed(fleet: Fleet, key: int, mode: str, rows: Rows, events: int) -> np.ndarray:
+    """Give a fleet the first events of one series, a minute apart. Returns the errors."""
+    X, y, prediction = (part[:events] for part in rows)
+    if mode == "no features":
+        X, y = None, y - prediction
+    times = np.datetime64("2026-01-05") + np.arange(len(y)) * np.timedelta64(1, "m")
+    given = prediction if mode == "watching" else None
+    return y - fleet.observe_many(np.full(len(y), key), X, y, prediction=given, time=times)
+
+
+def fleet_pages(seed: int, streams: int = 3000, biased: int = 40, sampled: int = 40) -> None:
     """A week of one-minute series. The first few are Gaussian and gain a bias of 1 at a random minute."""
-    noises, rows = list(NOISES), []
+    noises, table = list(NOISES), []
     onsets = np.random.default_rng(seed).integers(1000, WEEK - 1000, biased)
-    times = np.datetime64("2026-01-05") + np.arange(WEEK) * np.timedelta64(1, "m")
     for mode in (*MODES, "no features"):
-        fleet, alerts, pages, peer, waits = Fleet(), 0, 0, 0, []
-        for i in range(streams):  # opened first, so that each has only its share of the budget
-            fleet.observe(
-                i,
-                None if mode == "no features" else {"x0": 0.0},
-                None,
-                time=times[0],
-                prediction=0.0 if mode == "watching" else None,
-            )
-        for i in range(streams):
-            X, y, prediction = steady(noises[0 if i < biased else i % len(noises)], WEEK, seed + i)
-            onset = onsets[i] if i < biased else WEEK
-            y[onset:] += 1
-            if mode == "no features":
-                X, y = None, y - prediction
-            given = prediction if mode == "watching" else None
-            # The row that opened the stream was skipped, but it has a number.
-            early = slice(onset + 100)
-            served = fleet.observe_many(
-                np.full(WEEK, i)[early],
-                None if X is None else X[early],
-                y[early],
-                prediction=None if given is None else given[early],
-                time=times[early],
-            )
-            found = episodes(fleet.alerts(i))
-            false = [alert for alert in found if alert.start <= onset]
-            alerts, pages = alerts + len(false), pages + sum(alert.pages for alert in false)
-            if i < biased:
-                waits.append(any(alert.pages for alert in found if alert.start > onset))
-            elif i < biased + 5 * len(noises):
-                peer += len(list(detections("ADWIN abs", y - served)))
-        rows.append([mode, alerts, pages, f"{sum(waits)} of {biased}", peer * streams // (5 * len(noises))])
-    header = [
-        "Mode",
-        "False alerts",
-        "False pages",
-        "Bias pages within 100 events",
-        "ADWIN abs, scaled from 40 series",
-    ]
-    show(f"A week of {streams:,} one-minute series (target: at most 1 false page)", header, rows)
+        fleet, false, paged, peer = Fleet(), [], 0, 0
+        for key in range(streams):  # all are opened first, so that each has only its share of the budget
+            _feed(fleet, key, mode, steady("Gaussian", 1, key), 1)
+        for key in range(streams):
+            rows = steady(noises[0 if key < biased else key % len(noises)], WEEK, seed + key)
+            onset = onsets[key] if key < biased else WEEK
+            rows.y[onset:] += 1
+            errors = _feed(fleet, key, mode, rows, onset + 100)
+            alerts = episodes(fleet.alerts(key))  # numbered from the opening event, so one ahead of `rows`
+            false += [alert for alert in alerts if alert.start <= onset]
+            paged += any(alert.pages for alert in alerts if alert.start > onset)
+            if key >= streams - sampled:
+                peer += len(list(detections("ADWIN abs", errors)))
+        pages = sum(alert.pages for alert in false)
+        table.append([mode, len(false), pages, f"{paged} of {biased}", peer * streams // sampled])
+    header = ["Mode", "False alerts", "False pages", "Biases paged in 100 events", f"ADWIN abs, scaled from {sampled}"]
+    show(f"A week of {streams:,} one-minute series (target: at most 1 false page)", header, table)
 
 
 SIMULATED = {"false": false_alerts, "delay": delays, "fleet": fleet_pages}

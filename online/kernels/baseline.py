@@ -136,6 +136,8 @@ def rebase(baseline: Baseline, intercept: int, shift: float, weight: float) -> N
         fit.precision[j] *= baseline.weight / weight
     if intercept:
         fit.gain[0] += shift
-    shift_profile(baseline.profile, shift)
+        shift_profile(baseline.profile, shift)
+    else:
+        baseline.origin += shift
     baseline.level += shift
     baseline.weight, baseline.solved = weight, 0

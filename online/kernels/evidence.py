@@ -31,15 +31,17 @@ TOLERANCE = 0.06  # how far off centre a payoff may be, with nothing to correct
 MOST_WEALTH = 1e24
 
 
-def _gaussian_means(tilts: tuple[float, ...], power: int) -> tuple[float, ...]:
+def _gaussian_means(tilts: tuple[float, ...]) -> tuple[float, ...]:
     points = np.linspace(-8, 8, 1601)
-    payoffs = (1 + np.outer(np.clip(points, -SCORE_LIMIT, SCORE_LIMIT) ** power, tilts) / 8) ** 8
+    payoffs = (1 + np.outer(np.clip(points, -SCORE_LIMIT, SCORE_LIMIT), tilts) / 8) ** 8
     # Rounded, so that the last bits do not depend on the machine's `exp`.
     return tuple(np.average(payoffs, axis=0, weights=np.exp(-(points**2) / 2)).round(4).tolist())
 
 
-# A learnt mean is raised to these, so a return from a bias or from calm to plain noise wins nothing.
-LEAST_LEVEL_MEANS, LEAST_NOISE_MEANS = _gaussian_means(SHIFTS, 1), _gaussian_means(SPREADS, 2)
+# A learnt mean is raised to these, so a model that loses its bias wins nothing.
+LEAST_LEVEL_MEANS = _gaussian_means(SHIFTS)
+# A young stream may not have shown its outliers yet, so two are added to the mean.
+UNSEEN = tuple(2 * (1 + spread * SCORE_LIMIT**2 / 8) ** 8 for spread in SPREADS)
 
 
 class Evidence(Record):
@@ -49,10 +51,13 @@ class Evidence(Record):
     level: float
     noise: float
     correction: float
+    # Since the wealth on noise passed what is needed: its highest, and how many blocks raised that.
+    peak: float
+    climbs: int
 
 
 @inline
-def _bet(evidence: Evidence, first: int, tilted: Any, least_mean: Any, rate: float) -> None:
+def _bet(evidence: Evidence, first: int, tilted: Any, least_mean: Any, doubt: Any, rate: float) -> None:
     payoff = 1 + tilted / 8
     payoff = payoff * payoff
     payoff = payoff * payoff
@@ -60,7 +65,7 @@ def _bet(evidence: Evidence, first: int, tilted: Any, least_mean: Any, rate: flo
     mean = load(evidence.means, first)
     mean = mean + rate * (payoff - mean)
     store(evidence.means, first, mean)
-    factor = payoff / (HOUSE_EDGE * greater(mean, least_mean))
+    factor = payoff / (HOUSE_EDGE * greater(mean + doubt, least_mean))
     store(evidence.wealth, first, (load(evidence.wealth, first) + 1) * factor)
 
 
@@ -68,8 +73,8 @@ def _bet(evidence: Evidence, first: int, tilted: Any, least_mean: Any, rate: flo
 def bet_against_past(evidence: Evidence, usual: Usual) -> None:
     score = clip(usual.white * usual.per_recent_core, SCORE_LIMIT)
     square = min(abs(usual.white * usual.per_core), SCORE_LIMIT) ** 2
-    _bet(evidence, LEVEL_BETS, join(*SHIFTS) * score, join(*LEAST_LEVEL_MEANS), usual.rate)
-    _bet(evidence, NOISE_BETS, join(*SPREADS) * square, join(*LEAST_NOISE_MEANS), usual.rate)
+    _bet(evidence, LEVEL_BETS, join(*SHIFTS) * score, join(*LEAST_LEVEL_MEANS), 0.0, usual.rate)
+    _bet(evidence, NOISE_BETS, join(*SPREADS) * square, 1.0, join(*UNSEEN) * usual.per_age, usual.rate)
     usual.bounded_squares += square
 
 
@@ -82,7 +87,7 @@ def bet_on_corrections(evidence: Evidence, first: int, stakes: Any, score: float
 
 
 @inline
-def tally(evidence: Evidence, age: int) -> float:
+def tally(evidence: Evidence, age: int, needed: float) -> float:
     """The mean wealth: about how many events an unchanged stream takes to show as much."""
     wealth = evidence.wealth
     for at in range(0, BETS, LANES):
@@ -93,6 +98,10 @@ def tally(evidence: Evidence, age: int) -> float:
     evidence.correction = (
         total_of(load(wealth, CORRECTION_BETS) + load(wealth, CORRECTION_BETS + LANES)) / BETS
     )
+    if evidence.noise < needed:
+        evidence.peak, evidence.climbs = 0.0, 0
+    elif evidence.noise > 2 * evidence.peak:
+        evidence.peak, evidence.climbs = evidence.noise, evidence.climbs + 1
     return evidence.level + evidence.noise + evidence.correction
 
 

@@ -124,11 +124,13 @@ def keep_timetable(habits: Habits, hour: int) -> None:
     """Note how prominent the stream is at this hour of the day and week. It takes two visits to make a habit."""
     peaks = habits.hour_peaks
     if hour != habits.hour:
+        gap = abs(hour - habits.hour)
         for kind in range(2):
-            for at in (habits.hour % 24, 24 + habits.hour % 168):
+            # Where a day or a week holds few events, what recurs in it is brief, and the records cover it.
+            for at, dense in ((habits.hour % 24, gap <= 1), (24 + habits.hour % 168, gap <= 5)):
                 earlier = habits.timetable[kind][at]
                 peak = min(peaks[kind], MOST_PROMINENCE if earlier >= SEEN_ONCE else SEEN_ONCE)
-                habits.timetable[kind][at] = max(peak, HOUR_FADING * earlier)
+                habits.timetable[kind][at] = max(peak if dense else 0.0, HOUR_FADING * earlier)
             peaks[kind] = 0.0
         habits.hour, habits.hours_seen = hour, habits.hours_seen + 1
     peaks[0], peaks[1] = max(peaks[0], habits.shift), max(peaks[1], habits.noise)

@@ -9,6 +9,7 @@ from online.kernels.jit import inline, kernel
 from online.kernels.records import Record, Vector
 
 DAY_DISCOUNT = 0.875
+LEAST_MEMORY = 2048.0  # events; nothing is discounted before, or a sparse stream's cycle would follow a change
 
 
 class Profile(Record):
@@ -17,6 +18,8 @@ class Profile(Record):
     trust: float  # 0 for a cycle that noise could have made, up to 1
     scatter: float  # the variance within an hour
     hours: float  # learnt
+    events_an_hour: float
+    weight: float  # of all hours
     # The hour in progress.
     first: float
     squares: float  # about the first value
@@ -29,7 +32,7 @@ class Profile(Record):
 
 
 @kernel
-def _trust(profile: Profile) -> float:
+def _weigh(profile: Profile) -> None:
     weight = mean = spread = 0.0
     for at in range(24):
         weight += profile.weights[at]
@@ -37,22 +40,23 @@ def _trust(profile: Profile) -> float:
     for at in range(24):
         spread += profile.weights[at] * (profile.means[at] - mean / weight) ** 2
     # Noise alone gives 24 × scatter, and correlated noise several times that.
-    events_an_hour = weight / 24 / min(max(profile.hours / 24, 1.0), 1 / (1 - DAY_DISCOUNT))
-    by_chance = 24 * profile.scatter * min(events_an_hour / 3, 16.0)
-    return min(max(spread / by_chance - 1, 0.0), 1.0) if by_chance > 0 else 1.0
+    by_chance = 24 * profile.scatter * min(profile.events_an_hour / 3, 16.0)
+    profile.weight = weight
+    profile.trust = min(max(spread / by_chance - 1, 0.0), 1.0) if by_chance > 0 else 1.0
 
 
 @kernel
 def _close_hour(profile: Profile) -> None:
     if profile.count > 0:
-        at = profile.hour % 24
-        profile.weights[at] = DAY_DISCOUNT * profile.weights[at] + profile.count
+        at, discount = profile.hour % 24, DAY_DISCOUNT if profile.weight > LEAST_MEMORY else 1.0
+        profile.weights[at] = discount * profile.weights[at] + profile.count
         profile.means[at] += (profile.sum - profile.count * profile.means[at]) / profile.weights[at]
         profile.phases[at] += (profile.phase_sum - profile.count * profile.phases[at]) / profile.weights[at]
         profile.hours += 1
         scatter = profile.squares / profile.count - (profile.sum / profile.count - profile.first) ** 2
         profile.scatter += (scatter - profile.scatter) / min(profile.hours, 48.0)
-        profile.trust = _trust(profile)
+        profile.events_an_hour += (profile.count - profile.events_an_hour) / min(profile.hours, 48.0)
+        _weigh(profile)
     profile.squares = profile.sum = profile.phase_sum = profile.count = 0.0
 
 
@@ -85,7 +89,7 @@ def learn_profile(profile: Profile, value: float) -> None:
 
 @kernel
 def shift_profile(profile: Profile, shift: float) -> None:
-    """Move the cycle to a new level. Its shape may have changed too, so the next day outweighs the past."""
+    """Move the cycle to a new level. Its shape may have changed too, so the past counts for one day."""
     for at in range(24):
         profile.means[at] += shift
-        profile.weights[at] *= 1 - DAY_DISCOUNT
+        profile.weights[at] = min(profile.weights[at], profile.events_an_hour)

@@ -68,7 +68,8 @@ def end_episode(alarm: Alarm, columns: Columns, event: int, outcome: int) -> Non
     if outcome == SETTLED and episode.kind == EXCESS_LOSS:
         # The more of the change a new level leaves unexplained, the less the old slopes are worth.
         unexplained = (corrections.losses[MIDDLE] - corrections.level**2) / max(usual.variance, TINY) - 1
-        rebase(alarm.baseline, columns.intercept, corrections.level, 8 / max(unexplained, 0.125))
+        kept = max(8.0, 1.5 * alarm.baseline.fit.rank) / max(unexplained, 0.125)
+        rebase(alarm.baseline, columns.intercept, corrections.level, kept)
     # A model that was wrong from the start has taught us a usual loss that no longer holds.
     mended = alarm.watching and episode.kind == EXCESS_LOSS and corrections.losses[SHORT] < usual.loss / 2
     end_excursion(alarm.habits, outcome == RECOVERED and episode.active < LASTING)
@@ -122,7 +123,7 @@ def _suspect(alarm: Alarm, rank: int) -> int:
     if correctable and (alarm.watching or unusual):
         return EXCESS_LOSS
     # "No correction helps" can be said only after they have had some events to try, and show no promise.
-    tried = alarm.loud >= min(3 + rank // 8, 8) and not (shift > 20 and share > 0.04)
+    tried = max(alarm.loud, evidence.climbs) >= min(3 + rank // 8, 8) and not (shift > 20 and share > 0.04)
     material = corrections.losses[SHORT] * (1 - alarm.min_share) > alarm.usual.loss
     return NOISE if evidence.noise >= needed / 2 and tried and material and stands_out(habits, True) else 0
 
@@ -153,7 +154,7 @@ def review(
 ) -> None:
     """`fit`, of total weight `weight`, is the one whose innovations the slopes are in."""
     usual, corrections, episode = alarm.usual, alarm.corrections, alarm.episode
-    total, square = tally(alarm.evidence, usual.age), usual.bounded_squares / BLOCK
+    total, square = tally(alarm.evidence, usual.age, alarm.false_alert_every), usual.bounded_squares / BLOCK
     learning = episode.kind == 0 and not withholds(usual, total >= alarm.false_alert_every / 10)
     share = clip(leader_share(corrections, usual.loss), 1.0) if episode.kind else 0.0
     if alarm.count > SETTLING_IN:
@@ -167,7 +168,7 @@ def review(
     close_block(usual, learning)
     alarm.loud = min(alarm.loud + 1, 10) if square > LOUD * usual.square else alarm.loud // 2
     _follow_lull(alarm, learning)
-    if not warm:
+    if not warm or (learning and not alarm.watching and alarm.baseline.weight < 5 * fit.rank):
         spend(alarm.evidence)
         return
 

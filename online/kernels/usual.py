@@ -19,6 +19,7 @@ TINY = 1e-280  # stands in for the variance of a constant stream
 class Usual(Record):
     age: int  # events learnt from
     rate: float  # the weight of one event; 0 while an episode holds the reference still
+    per_age: float
     centre: float  # of the core
     variance: float  # about zero
     lag0: float  # autocovariances of the core
@@ -128,7 +129,7 @@ def close_block(usual: Usual, learning: bool) -> None:
             cautious = min(measured * (1 + 2 * sqrt((1 - measured**2) * rate)), MOST_CORRELATION)
         # A step looks like correlation too; it must be found before it is whitened away.
         usual.correlation += clip(cautious - usual.correlation, 2 * BLOCK * rate)
-        usual.rate = rate
+        usual.rate, usual.per_age = rate, 1 / usual.age
     else:
         usual.rate = 0.0
     usual.sum = usual.centred_sum = usual.squares = usual.lag0_sum = usual.lag1_sum = 0.0
@@ -143,7 +144,7 @@ def close_block(usual: Usual, learning: bool) -> None:
     # In a stream of mostly equal values the core shrinks to nothing, and any drift in it would look large.
     core = max(usual.core_variance, usual.white_variance / 16, TINY)
     usual.core_square_limit = CORE**2 * usual.core_variance or inf
-    usual.step_square_limit = 2 * CORE**2 * max(core, lately)
+    usual.step_square_limit = 2 * CORE**2 * max(core, lately, usual.power / 16)
     usual.per_core, usual.per_recent_core = 1 / sqrt(core), 1 / sqrt(max(core, lately))
 
 

@@ -127,7 +127,7 @@ def _ended(alert: Alert, stream: Stream) -> Alert:
     if outcome == "settled" and levels:
         levels = levels[0], _typical_error(stream, episode.after) if alert.kind == "noise" else episode.after
         ending = (
-            f"It settled at {_figures(*levels)[1]}, and after {SETTLING:,} events that is the new normal."
+            f"It settled{f' at {_figures(*levels)[1]}' if alert.direction else ''}, and after {SETTLING:,} events that is the new normal."
         )
     changes = {
         "end": episode.ended_at,
