@@ -92,7 +92,13 @@ def fleet_pages(seed: int, streams: int = 3000, biased: int = 40, sampled: int =
                 peer += len(list(detections("ADWIN abs", errors)))
         pages = sum(alert.pages for alert in false)
         table.append([mode, len(false), pages, f"{paged} of {biased}", peer * streams // sampled])
-    header = ["Mode", "False alerts", "False pages", "Biases paged in 100 events", f"ADWIN abs, scaled from {sampled}"]
+    header = [
+        "Mode",
+        "False alerts",
+        "False pages",
+        "Biases paged in 100 events",
+        f"ADWIN abs, scaled from {sampled}",
+    ]
     show(f"A week of {streams:,} one-minute series (target: at most 1 false page)", header, table)
 
 

@@ -101,9 +101,12 @@ class Run:
             if keys is None:
                 keys = pl.repeat(self.source.name, len(batch), dtype=pl.Enum([self.source.name]), eager=True)
             features = None if batch.features is None else self._spelt_as_in_settings(batch.features)
-            scores = self.fleet.score_many(
-                keys, features, batch.target, batch.prediction, batch.time, batch.model_version
-            )
+            try:
+                scores = self.fleet.score_many(
+                    keys, features, batch.target, batch.prediction, batch.time, batch.model_version
+                )
+            except (ValueError, TypeError) as error:  # a refused batch changes nothing
+                raise SourceError(str(error)) from error
             self.rows += len(batch)
             notices = self._notices(batch)
             for sink in self.sinks:

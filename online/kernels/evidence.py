@@ -31,15 +31,15 @@ TOLERANCE = 0.06  # how far off centre a payoff may be, with nothing to correct
 MOST_WEALTH = 1e24
 
 
-def _gaussian_means(tilts: tuple[float, ...]) -> tuple[float, ...]:
+def _gaussian_means(tilts: tuple[float, ...], power: int) -> tuple[float, ...]:
     points = np.linspace(-8, 8, 1601)
-    payoffs = (1 + np.outer(np.clip(points, -SCORE_LIMIT, SCORE_LIMIT), tilts) / 8) ** 8
+    payoffs = (1 + np.outer(np.clip(points, -SCORE_LIMIT, SCORE_LIMIT) ** power, tilts) / 8) ** 8
     # Rounded, so that the last bits do not depend on the machine's `exp`.
     return tuple(np.average(payoffs, axis=0, weights=np.exp(-(points**2) / 2)).round(4).tolist())
 
 
-# A learnt mean is raised to these, so a model that loses its bias wins nothing.
-LEAST_LEVEL_MEANS = _gaussian_means(SHIFTS)
+# A learnt mean is raised to these, so a return from a bias or from calm to plain noise wins nothing.
+LEAST_LEVEL_MEANS, LEAST_NOISE_MEANS = _gaussian_means(SHIFTS, 1), _gaussian_means(SPREADS, 2)
 # A young stream may not have shown its outliers yet, so two are added to the mean.
 UNSEEN = tuple(2 * (1 + spread * SCORE_LIMIT**2 / 8) ** 8 for spread in SPREADS)
 
@@ -74,7 +74,8 @@ def bet_against_past(evidence: Evidence, usual: Usual) -> None:
     score = clip(usual.white * usual.per_recent_core, SCORE_LIMIT)
     square = min(abs(usual.white * usual.per_core), SCORE_LIMIT) ** 2
     _bet(evidence, LEVEL_BETS, join(*SHIFTS) * score, join(*LEAST_LEVEL_MEANS), 0.0, usual.rate)
-    _bet(evidence, NOISE_BETS, join(*SPREADS) * square, 1.0, join(*UNSEEN) * usual.per_age, usual.rate)
+    least = 1 + (join(*LEAST_NOISE_MEANS) - 1) * usual.core_share
+    _bet(evidence, NOISE_BETS, join(*SPREADS) * square, least, join(*UNSEEN) * usual.per_age, usual.rate)
     usual.bounded_squares += square
 
 

@@ -9,7 +9,9 @@ from online.kernels.jit import inline, kernel
 from online.kernels.records import Record, Vector
 
 DAY_DISCOUNT = 0.875
-LEAST_MEMORY = 2048.0  # events; nothing is discounted before, or a sparse stream's cycle would follow a change
+LEAST_MEMORY = (
+    2048.0  # events; nothing is discounted before, or a sparse stream's cycle would follow a change
+)
 
 
 class Profile(Record):

@@ -43,6 +43,7 @@ class Usual(Record):
     step_square_limit: float
     deviation: float
     per_deviation: float
+    core_share: float  # of the variance; near 1 for Gaussian noise, near 0 for rare events
     per_core: float
     per_recent_core: float
 
@@ -143,6 +144,7 @@ def close_block(usual: Usual, learning: bool) -> None:
     usual.per_deviation = 1 / usual.deviation
     # In a stream of mostly equal values the core shrinks to nothing, and any drift in it would look large.
     core = max(usual.core_variance, usual.white_variance / 16, TINY)
+    usual.core_share = min(usual.core_variance / (usual.white_variance + TINY), 1.0)
     usual.core_square_limit = CORE**2 * usual.core_variance or inf
     usual.step_square_limit = 2 * CORE**2 * max(core, lately, usual.power / 16)
     usual.per_core, usual.per_recent_core = 1 / sqrt(core), 1 / sqrt(max(core, lately))

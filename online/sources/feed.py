@@ -52,7 +52,7 @@ class Feed:
         if self._file.peek(2)[:2] == b"\x1f\x8b":
             self.stream, self.growing = gzip.GzipFile(fileobj=self._file), False
         self._pieces: Iterator[bytes | None] | None = None
-        self._last_bytes = b""
+        self._last_bytes, self._at_start = b"", True
         self.ended = self.overwritten = False
 
     @property
@@ -76,12 +76,19 @@ class Feed:
 
     def read(self) -> bytes:
         """About a block; less, or nothing, if no more has come yet. Sets `ended` at the end."""
-        size = BLOCK_BYTES
+        text = self._read_text(BLOCK_BYTES)
+        # A writer that keeps its offset when its file is truncated leaves zeros before its next line.
+        while self._at_start and text.startswith("\0"):
+            text = text.lstrip("\0") or ("" if self.ended else self._read_text(BLOCK_BYTES))
+        self._at_start &= not text
+        return text.encode()
+
+    def _read_text(self, size: int) -> str:
         if self.is_pipe:
             raw = self._gather(size)
         elif self.growing and self._was_overwritten():
             self.ended = self.overwritten = True
-            return b""
+            return ""
         else:
             # Look before reading: the writer may add its last lines to this file just before it moves on.
             finished = not self.growing or self._replaced()
@@ -89,7 +96,7 @@ class Feed:
             self._last_bytes = (self._last_bytes + raw[-256:])[-256:]
             self.ended = finished and len(raw) < size
         try:
-            return self._decoder.decode(raw, final=self.ended).encode()
+            return self._decoder.decode(raw, final=self.ended)
         except UnicodeError as error:
             encoding = self._encoding.removesuffix("-sig")
             raise SourceError(

@@ -126,9 +126,8 @@ def _ended(alert: Alert, stream: Stream) -> Alert:
     }.get(outcome)
     if outcome == "settled" and levels:
         levels = levels[0], _typical_error(stream, episode.after) if alert.kind == "noise" else episode.after
-        ending = (
-            f"It settled{f' at {_figures(*levels)[1]}' if alert.direction else ''}, and after {SETTLING:,} events that is the new normal."
-        )
+        where = f" at {_figures(*levels)[1]}" if alert.direction else ""
+        ending = f"It settled{where}, and after {SETTLING:,} events that is the new normal."
     changes = {
         "end": episode.ended_at,
         "outcome": outcome,

@@ -69,7 +69,7 @@ class Report(BaseModel):
     )
     intercept_interval: tuple[float, float] | None = None
     coefficient_intervals: dict[str, tuple[float, float]] | None = Field(
-        default=None, description="They hold all together, and at all times, whenever the risk radius does."
+        default=None, description="From the risk radius. They hold all together, and at all times."
     )
 
     erm_radius: float | None = Field(

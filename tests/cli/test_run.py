@@ -176,6 +176,14 @@ def test_rows_before_a_fault_are_kept(online):
     assert "took in 1 new row" in words
 
 
+def test_rows_before_a_refused_batch_are_kept(online, monkeypatch):
+    monkeypatch.setattr(feed, "BLOCK_BYTES", 204)
+    Path("in.csv").write_text("k,y\n" + "a,2\n" * 50 + "b,2\n")
+    flags = (*RUN, "--key", "k", "--state", "state", "--max-streams")
+    assert "max_streams" in online(*flags, 1).err
+    assert "took in 1 new row" in online(*flags, 2).words
+
+
 def test_the_demo_finds_the_fall_in_its_real_stream(online):
     result = online("demo", "--json")
     assert [report["events"] for report in result.streams.values()] == [1268]

@@ -164,6 +164,16 @@ def test_following_through_copying_and_truncating(following):
     assert next_targets(25) == list(range(5, 30))
 
 
+def test_following_a_writer_that_keeps_its_offset_through_truncation(following):
+    path, next_targets = following
+    with path.open("w", buffering=1) as writer:
+        writer.write(HEADER + rows(0, 5))
+        assert next_targets(5) == list(range(5))
+        os.truncate(path, 0)
+        writer.write(rows(5, 8))
+        assert next_targets(3) == [5, 6, 7]
+
+
 def test_following_a_file_that_is_saved_anew_with_more_rows(following):
     path, next_targets = following
     append(path, HEADER + rows(0, 5))
