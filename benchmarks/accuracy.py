@@ -1,4 +1,4 @@
-"""Error and intervals on real streams, beside the peers: `ONLINE_DATA=folder python -m benchmarks.accuracy`."""
+"""Error and intervals on real streams, beside the peers: `PUBLIC_DATA=folder python -m benchmarks.accuracy`."""
 
 import os
 from pathlib import Path
@@ -57,7 +57,7 @@ def jackknife(model, rows, y):
 
 def main():
     prompt, late, intervals = {}, {}, []
-    for path in sorted((Path(os.environ["ONLINE_DATA"]) / "streams").glob("*.csv")):
+    for path in sorted((Path(os.environ["PUBLIC_DATA"]) / "streams").glob("*.csv")):
         table = pl.read_csv(path, infer_schema_length=None).to_numpy().astype(float)
         X, y, rows = table[:, :-1], table[:, -1], dicts(table[:, :-1])
         peers = {name: peer_error(make(), rows, y) for name, make in LEARNERS.items()}

@@ -1,6 +1,6 @@
 """Alerts beside river's drift detectors: `python -m benchmarks.alerts [PART ...] [--seed N]`.
 
-The parts that use public data read it from the folder that ONLINE_DATA names.
+The parts that use public data read it from the folder that PUBLIC_DATA names.
 """
 
 import argparse
@@ -110,7 +110,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(SIMULATED | REAL)}; by default all")
     parser.add_argument("--seed", type=int, default=1000)
-    options, data = parser.parse_args(), os.environ.get("ONLINE_DATA")
+    options, data = parser.parse_args(), os.environ.get("PUBLIC_DATA")
     for part in options.parts or SIMULATED | REAL:
         if part in SIMULATED:
             SIMULATED[part](options.seed)
@@ -119,7 +119,7 @@ def main() -> None:
         elif data:
             REAL[part](Path(data), options.seed)
         else:
-            print(f"\nSkipped {part}: ONLINE_DATA is not set.")
+            print(f"\nSkipped {part}: PUBLIC_DATA is not set.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Values computed elsewhere by quadrature, in the JSON file that ONLINE_REFERENCE_VALUES names."""
+"""Values computed elsewhere by quadrature, in the JSON file that REFERENCE_VALUES names."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from scipy import special, stats
 
 from online import theory
 
-PATH = os.environ.get("ONLINE_REFERENCE_VALUES")
+PATH = os.environ.get("REFERENCE_VALUES")
 CASES = json.loads(Path(PATH).read_text())["cases"] if PATH else []
 
 LAWS = {
@@ -51,7 +51,7 @@ QUANTITIES = {
 }
 
 
-@pytest.mark.skipif(not PATH, reason="ONLINE_REFERENCE_VALUES is not set")
+@pytest.mark.skipif(not PATH, reason="REFERENCE_VALUES is not set")
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["quantity"])
 def test_reference_value(case):
     inputs = {name.replace("L_hat", "hindsight_loss"): value for name, value in case["inputs"].items()}
