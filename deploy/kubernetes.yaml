@@ -6,7 +6,7 @@ metadata:
   name: online
 data:
   online.toml: |
-    max_bytes = 2_000_000_000  # half of the memory limit below
+    pages_per_week = 1  # any setting of docs/service.md; max_bytes follows the memory limit below
 ---
 apiVersion: v1
 kind: Service

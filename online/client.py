@@ -17,8 +17,11 @@ from urllib.parse import quote
 
 import httpx
 import msgspec
+import numpy as np
 
+from online.predictors.schema import as_number
 from online.tracking.fleet import Fleet
+from online.tracking.inputs import seconds_of
 from online.tracking.report import Report
 from online.tracking.roster import text_of
 
@@ -42,17 +45,34 @@ class ServiceError(RuntimeError):
 
 
 def _plain(value: Any) -> Any:
-    if hasattr(value, "isoformat"):  # pandas' Timestamp
-        return value.isoformat()
-    if hasattr(value, "item"):  # numpy's scalars
+    if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, Mapping):
-        return dict(value)
     raise TypeError(f"an event cannot hold a {type(value).__name__}: {value!r:.60}")
 
 
-def _encode(fields: dict[str, Any], **optional: Any) -> bytes:
-    given = {name: value for name, value in optional.items() if value is not None}
+def _features(x: Features) -> dict[str, Any] | None:
+    """As the service will know them, so that a snapshot is asked in the same terms."""
+    if x is None:
+        return None
+    if not hasattr(x, "items"):
+        raise TypeError(f"x must be a dict of features, not {type(x).__name__}")
+    return {
+        str(name): value if isinstance(value, (float, str)) else as_number(name, value, "feature {!r}")
+        for name, value in x.items()
+    }
+
+
+def _encode(
+    fields: dict[str, Any], x: Features = None, prediction: Any = None, time: Any = None, **names: Any
+) -> bytes:
+    """JSON would turn a Decimal into text, and a numpy time into nanoseconds."""
+    if x is not None:
+        fields["x"] = _features(x)
+    if prediction is not None:
+        fields["prediction"] = as_number("prediction", prediction)
+    if time is not None:
+        fields["time"] = seconds_of(time)
+    given = {name: value for name, value in names.items() if value is not None}
     return msgspec.json.encode(fields | given, enc_hook=_plain)
 
 
@@ -118,12 +138,14 @@ class Client:
     ) -> None:
         """Queue an event. It gets an id if it has none, so that sending it again cannot count it twice."""
         id = f"{self._prefix}{next(self._numbers)}" if id is None else id
-        event = {"key": text_of("a key", key), "y": y, "id": id}
-        self._enqueue(_encode(event, x=x, prediction=prediction, time=time, model_version=model_version))
+        event = {"key": text_of("a key", key), "y": as_number("y", y), "id": id}
+        self._enqueue(_encode(event, x, prediction, time, model_version=model_version))
 
     def label(self, key: Name, id: Name, y: float | None) -> None:
         """Queue the label of a prediction that was made with this id, by any worker."""
-        self._enqueue(_encode({"op": "label", "key": text_of("a key", key), "id": id, "y": y}))
+        self._enqueue(
+            _encode({"op": "label", "key": text_of("a key", key), "id": id, "y": as_number("y", y)})
+        )
 
     def predict(
         self,
@@ -136,8 +158,8 @@ class Client:
     ) -> float:
         """From the latest snapshot. With an `id` the service predicts, and keeps the event for its label."""
         if id is None and (fleet := self._snapshot(str(key))):
-            return fleet.predict(key, x, None, prediction, time)
-        question = _encode({}, x=x, id=id, prediction=prediction, time=time, model_version=model_version)
+            return fleet.predict(key, _features(x), None, prediction, time)
+        question = _encode({}, x, prediction, time, id=id, model_version=model_version)
         served = self._ask(key, question)["prediction"]
         return float("nan") if served is None else served
 
@@ -151,10 +173,8 @@ class Client:
     ) -> tuple[float, float]:
         """From the latest snapshot."""
         if fleet := self._snapshot(str(key)):
-            return fleet.predict_interval(key, x, level, time, prediction)
-        low, high = self._ask(key, _encode({"level": level}, x=x, time=time, prediction=prediction))[
-            "interval"
-        ]
+            return fleet.predict_interval(key, _features(x), level, time, prediction)
+        low, high = self._ask(key, _encode({"level": level}, x, prediction, time))["interval"]
         return float("-inf") if low is None else low, float("inf") if high is None else high
 
     def report(self, key: Name) -> Report:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi_offline import FastAPIOffline
@@ -13,7 +13,7 @@ from prometheus_client.exposition import choose_encoder
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from online.service import live
-from online.service.bodies import Problem, describe
+from online.service.bodies import MAX_PAGE, Problem, Refusal, describe, missing
 from online.service.openapi import describe_commands
 from online.storage.store import Store
 from online.tracking.alerts import Alert
@@ -22,8 +22,6 @@ from online.tracking.overview import Page, overview
 from online.tracking.report import Report
 from online.tracking.roster import MAX_KEY
 from online.tracking.status import Status
-
-MAX_PAGE = 1000
 
 
 class _AnyText(PathConvertor):
@@ -47,7 +45,7 @@ def existing(key: str) -> Iterator[None]:
     try:
         yield
     except KeyError:
-        raise HTTPException(404, f"there is no stream {key!r:.60}") from None
+        raise missing(key) from None
 
 
 @router.get("/v1/streams", tags=["streams"], summary="List the streams, worst first")
@@ -110,12 +108,21 @@ async def healthz() -> dict[str, str]:
 )
 async def readyz(request: Request) -> dict[str, str]:
     if fault := request.app.state.store.fault:
-        raise HTTPException(503, f"the state cannot be saved ({fault})")
+        raise Refusal(503, f"the state cannot be saved ({fault})")
     return {"status": "ready"}
 
 
 async def _explain(request: Request, error: Any) -> JSONResponse:
     return JSONResponse({"detail": "; ".join(describe(f["loc"][1:], f["msg"]) for f in error.errors())}, 422)
+
+
+async def _no_route(request: Request, error: Any) -> JSONResponse:
+    detail = f"there is no route {request.method} {request.scope['path']!r:.100}; /docs lists the routes"
+    return JSONResponse({"detail": detail}, error.status_code, error.headers)
+
+
+async def _refuse(request: Request, refusal: Any) -> JSONResponse:
+    return JSONResponse(refusal.body, refusal.status)
 
 
 def create_app(store: Store, registry: CollectorRegistry) -> FastAPI:
@@ -126,7 +133,12 @@ def create_app(store: Store, registry: CollectorRegistry) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         swagger_ui_parameters={"validatorUrl": None},
-        exception_handlers={RequestValidationError: _explain},
+        exception_handlers={
+            RequestValidationError: _explain,
+            Refusal: _refuse,
+            404: _no_route,
+            405: _no_route,
+        },
     )
     app.state.store, app.state.registry = store, registry
     app.include_router(router)

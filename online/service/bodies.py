@@ -13,6 +13,7 @@ from online.tracking.roster import MAX_KEY
 
 MAX_EVENT_BYTES = 1 << 20
 MAX_LINES = 100_000
+MAX_PAGE = 1000
 
 
 class Refusal(ValueError):
@@ -21,6 +22,10 @@ class Refusal(ValueError):
     def __init__(self, status: int, detail: str, **facts: Any) -> None:
         super().__init__(detail)
         self.status, self.body = status, {"detail": detail, **facts}
+
+
+def missing(key: str) -> Refusal:
+    return Refusal(404, f"there is no stream {key!r:.60}")
 
 
 class _Expecting:

@@ -1,11 +1,12 @@
 """The log's entries as changes to the state. A request and its replay after a crash run the same code."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from online.service import feeds, uniform
-from online.service.bodies import MAX_LINES, Applied, Labelled, Observed, Prediction, Refusal, read
+from online.service.bodies import MAX_LINES, Applied, Labelled, Observed, Prediction, Refusal, missing, read
 from online.storage.ids import digest_of
 from online.storage.state import State
 from online.storage.store import Command
@@ -16,16 +17,14 @@ MAX_REFUSALS_LISTED = 1000
 
 def parse(kind: str, key: str, body: bytes) -> Command:
     """Raises for a body that is wrong whatever the state."""
-    if kind in _ONE_EVENT:
-        return partial(_ONE_EVENT[kind], text_of("a key", key), read(kind, body))
+    body = body.removeprefix(BOM_UTF8)
+    if kind in _ONE_STREAM:
+        return partial(_ONE_STREAM[kind], text_of("a key", key), read(kind, body or b"{}"))
     if kind in ("events", "events-skipping"):
-        body = body.removeprefix(b"\xef\xbb\xbf")
         lines = body.count(b"\n") + (not body.endswith(b"\n"))
         if lines > MAX_LINES:
             raise Refusal(413, f"a batch may have {MAX_LINES:,} lines, not {lines:,}", applied=0)
         return partial(_events, body, uniform.read(body, lines), kind == "events-skipping")
-    if kind == "labels":
-        return partial(_set_labels, text_of("a key", key), read(kind, body))
     if kind == "source":
         return partial(feeds.apply, key, body)
     return partial(_remove, key) if kind == "remove" else _expire
@@ -63,12 +62,22 @@ def _label(key: str, event: dict[str, Any], state: State) -> Labelled:
     return {"outcome": state.fleet.label(key, event["id"], event["y"])}
 
 
-_ONE_EVENT: dict[str, Callable[..., Any]] = {"observe": _observe, "predict": _predict, "label": _label}
+def _set_labels(key: str, labels: dict[str, str], state: State) -> dict[str, str]:
+    state.fleet.set_labels(key, labels)
+    return labels
+
+
+_ONE_STREAM: dict[str, Callable[..., Any]] = {
+    "observe": _observe,
+    "predict": _predict,
+    "label": _label,
+    "labels": _set_labels,
+}
 
 
 def changes_nothing(command: Any) -> bool:
-    """A prediction without an id needs no place in the log."""
-    return command.func is _predict and command.args[1].get("id") is None
+    """Of a prediction: without an id, it needs no place in the log."""
+    return command.args[1].get("id") is None
 
 
 def _events(body: bytes, table: uniform.Uniform | None, skipping: bool, state: State) -> Applied:
@@ -83,7 +92,7 @@ def _events(body: bytes, table: uniform.Uniform | None, skipping: bool, state: S
             op, key = event.pop("op", "observe"), str(event.pop("key"))
             if op == "predict" and event.get("id") is None:
                 raise ValueError("a prediction in a batch needs an id")
-            answer = _ONE_EVENT[op](key, event, state)
+            answer = _ONE_STREAM[op](key, event, state)
         except (ValueError, TypeError) as error:
             if not skipping:
                 detail = f"line {number}: {error}. The lines before it were taken in, and none from it on."
@@ -96,14 +105,9 @@ def _events(body: bytes, table: uniform.Uniform | None, skipping: bool, state: S
     return result
 
 
-def _set_labels(key: str, labels: dict[str, str], state: State) -> dict[str, str]:
-    state.fleet.set_labels(key, labels)
-    return labels
-
-
 def _remove(key: str, state: State) -> dict[str, str]:
     if key not in state.fleet:
-        raise Refusal(404, f"there is no stream {key!r:.60}")
+        raise missing(key)
     state.touch((key,))
     state.fleet.remove(key)
     return {"removed": key}

@@ -3,10 +3,9 @@
 FastAPI's routing and dependencies cost several times as much as learning an event, so events do not pass them.
 """
 
-import asyncio
 from time import perf_counter
 from typing import Any
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, unquote_to_bytes
 
 import msgspec
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -19,7 +18,6 @@ from online.service.settings import ServerSettings
 from online.storage.store import Store, WriteError
 
 MAX_HELD_BYTES = 256 << 20  # of the bodies of all unanswered requests
-BODY_SECONDS = 60.0
 PROBES = ("/healthz", "/readyz")
 _STREAMS = "/v1/streams/"
 _KINDS = {("POST", "observe"), ("POST", "predict"), ("POST", "label"), ("PUT", "labels")}
@@ -43,6 +41,14 @@ def _route(method: str, path: str) -> tuple[str, str]:
     return ("events" if (method, path) == ("POST", "/v1/events") else ""), ""
 
 
+def _require_utf8(path: bytes) -> None:
+    """Decoding has replaced the bad bytes, so two such keys would share a stream."""
+    try:
+        unquote_to_bytes(path).decode()
+    except UnicodeError:
+        raise Refusal(422, "a key must be percent-encoded as UTF-8") from None
+
+
 def _batch_kind(query: bytes) -> str:
     choice = parse_qs(query.decode("latin-1")).get("on_error", ["stop"])[-1]
     if choice not in ("stop", "skip"):
@@ -62,6 +68,8 @@ class Front:
         try:
             if scope["path"] not in PROBES:
                 self._guard.check(scope["method"], headers)
+            if "\ufffd" in scope["path"]:
+                _require_utf8(scope["raw_path"])
             if not kind:
                 return await self._pass_on(scope, receive, send, started)
             status, answer = 200, await self._command(kind, key, scope, headers, receive)
@@ -95,18 +103,17 @@ class Front:
             raise Refusal(commands.status_of(error), str(error)) from None
         except WriteError as error:
             raise Refusal(503, str(error), applied=0) from None
+        except MemoryError:
+            raise Refusal(
+                503, "the service is out of memory, and a part of a batch may have been applied"
+            ) from None
         finally:
             self._held -= sum(map(len, pieces))
 
     async def _read(self, receive: Receive, pieces: list[bytes], limit: int, declared: int) -> None:
-        size, deadline = 0, None
+        size = 0
         while max(size, declared) <= limit:
-            try:
-                message = await (
-                    asyncio.wait_for(receive(), deadline - perf_counter()) if deadline else receive()
-                )
-            except TimeoutError:
-                raise Refusal(408, f"the body took more than {BODY_SECONDS:g} s", applied=0) from None
+            message = await receive()
             if message["type"] == "http.disconnect":
                 raise Refusal(400, "the connection was closed before the end of the body")
             pieces.append(piece := message["body"])
@@ -116,7 +123,6 @@ class Front:
                 raise Refusal(429, "too many large requests are waiting; try again", applied=0)
             if not message.get("more_body") and size <= limit:
                 return
-            deadline = deadline or perf_counter() + BODY_SECONDS
         raise Refusal(413, f"the body is larger than the limit of {limit:,} bytes", applied=0)
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send, started: float) -> None:

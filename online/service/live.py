@@ -12,10 +12,9 @@ from fastapi.responses import HTMLResponse
 
 from online.export.html import as_json, page
 from online.export.picture import picture_of
+from online.service.bodies import MAX_PAGE
 from online.tracking.overview import overview
 from online.tracking.roster import MAX_KEY
-
-MAX_LISTED = 1000
 
 # These serve only the page, and change with it.
 router = APIRouter(include_in_schema=False)
@@ -43,7 +42,7 @@ def live_view(
     request: Request,
     stream: Annotated[str | None, Query(max_length=MAX_KEY)] = None,
     search: Annotated[str, Query(max_length=MAX_KEY)] = "",
-    limit: Annotated[int, Query(ge=1, le=MAX_LISTED)] = 50,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50,
 ) -> Response:
     """The list, and the picture of one stream: by default the worst. A stream that is gone has none."""
     fleet = request.app.state.store.state.fleet

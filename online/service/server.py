@@ -14,7 +14,6 @@ from math import inf
 
 import uvicorn
 from prometheus_client import CollectorRegistry, ProcessCollector
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from online import export
 from online.export.recording import RecordingFleet
@@ -24,37 +23,17 @@ from online.service.app import create_app
 from online.service.feeds import Feed
 from online.service.front import Front
 from online.service.metrics import RequestMetrics, StoreMetrics
+from online.service.protocol import Protocol
 from online.service.settings import ServiceSettings
 from online.storage.store import Store, WriteError
 from online.tracking.overview import overview
 
-MAX_HEAD_BYTES = 64 << 10
 DRAIN_SECONDS = 15
 KEEP_ALIVE_SECONDS = 75  # longer than the idle time of common proxies
 TICK_SECONDS = 5.0
 SWITCH_SECONDS = 0.0005
 
 log = logging.getLogger("online")
-
-
-class _Protocol(HttpToolsProtocol):
-    """uvicorn's own holds headers of any size, before the guard has seen the request."""
-
-    _head_bytes = 0
-
-    def data_received(self, data: bytes) -> None:
-        self._head_bytes += len(data)
-        super().data_received(data)
-        if self._head_bytes > MAX_HEAD_BYTES:
-            self.send_400_response(f"The headers are larger than the limit of {MAX_HEAD_BYTES:,} bytes.")
-
-    def on_headers_complete(self) -> None:
-        self._head_bytes = 0
-        super().on_headers_complete()
-
-    def on_body(self, body: bytes) -> None:
-        self._head_bytes = 0
-        super().on_body(body)
 
 
 class _Server(uvicorn.Server):
@@ -93,7 +72,7 @@ def serve(settings: ServiceSettings) -> None:
     )
     config = uvicorn.Config(
         Front(create_app(store, registry), store, settings, requests),
-        http=_Protocol,
+        http=Protocol,
         interface="asgi3",
         lifespan="off",
         ws="none",

@@ -9,16 +9,19 @@ from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from online.export.collector import MAX_ALERTS, MAX_STREAMS
+from online.service.memory import affordable
 from online.service.sources import SourceSettings, checked_sources
 from online.storage.store import CHECKPOINT_BYTES
 from online.tracking.settings import FleetSettings, validated
 
 PREFIX = "ONLINE_"
 # Those of the tests, the client and the command line, and what Kubernetes sets for a Service named online.
-_NOT_SETTINGS = re.compile(r"data|url|traceback|(\w+_)?service_(host|port)\w*|(\w+_)?port_\d+_\w+")
+_NOT_SETTINGS = re.compile(
+    r"data|reference_values|url|traceback|(\w+_)?service_(host|port)\w*|(\w+_)?port_\d+_\w+"
+)
 
 
 class ServerSettings(BaseModel):
@@ -62,6 +65,10 @@ class ServerSettings(BaseModel):
 
 
 class ServiceSettings(ServerSettings, FleetSettings):
+    max_bytes: int = Field(
+        default_factory=lambda: affordable(FleetSettings.model_fields["max_bytes"].default), ge=1
+    )
+
     def for_fleet(self) -> FleetSettings:
         return FleetSettings(**self.model_dump(include=set(FleetSettings.model_fields)))
 
@@ -90,7 +97,14 @@ def load_settings(config: Path | None = None, **flags: Any) -> ServiceSettings:
         known = name in ServiceSettings.model_fields or _NOT_SETTINGS.fullmatch(name)
         if variable.startswith(PREFIX) and not known:
             raise ValueError(f"unknown setting {variable} in the environment")
-    values |= EnvSettingsSource(_Environment)()
+    try:
+        values |= EnvSettingsSource(_Environment)()
+    except SettingsError as error:
+        raise ValueError(
+            f'{error}: in the environment, a list or a table is JSON, such as ["a", "b"]'
+        ) from None
+    if not isinstance(values.get("token", ""), str):  # pydantic's error would quote it
+        raise ValueError("the token must be text, in quotes")
     values |= {name: value for name, value in flags.items() if value is not None}
     values["sources"] = checked_sources(values.get("sources", {}))
     return validated(ServiceSettings, _with_open_bounds(values))

@@ -14,7 +14,7 @@ import polars as pl
 from msgspec.structs import astuple
 
 from online.predictors.schema import MAX_COLUMNS
-from online.service.bodies import Applied, time_of
+from online.service.bodies import MAX_EVENT_BYTES, Applied, time_of
 from online.storage.ids import digest_of
 from online.storage.state import State
 from online.tracking.roster import MAX_KEY
@@ -44,7 +44,7 @@ def read(body: bytes, lines: int) -> "Uniform | None":
     if lines < LEAST_LINES:
         return None
     try:
-        first = msgspec.json.decode(body[: body.index(b"\n")], type=dict[str, Any])
+        first = msgspec.json.decode(body[: body.index(b"\n", 0, MAX_EVENT_BYTES)], type=dict[str, Any])
         x = first.get("x", {})
         if type(x) is not dict or len(x) > MAX_COLUMNS:
             return None

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from msgspec import msgpack
 
+from online.kernels.records import aligned_copy
 from online.predictors.packing import Desk
 from online.snapshot import StateError
 from online.storage.database import Database, Row
@@ -124,7 +125,7 @@ def restore(database: Database, root: int, kind: type[Fleet] = Fleet) -> tuple[S
         for shape, alerts, words in map(read, lists["records"]):
             if shape not in shapes:
                 shapes[shape] = saving.Shape(**json.loads(shape))
-            words = np.frombuffer(words, "<f8").astype(np.float64)
+            words = aligned_copy(np.frombuffer(words, "<f8"))
             trackers.append(shapes[shape].restore(words, json.loads(alerts), desk))
 
         fleet = kind(**header["settings"])

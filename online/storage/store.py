@@ -167,6 +167,8 @@ class Store:
             try:
                 result = command(self.state)
             except Exception as error:
+                if isinstance(error, MemoryError):  # a replay would not stop at the same place
+                    self.upkeep.hurry()
                 if not future.done():
                     future.set_exception(error)
             else:

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 from itertools import count
+from math import inf
 
 from online.storage.checkpoint import Checkpoint
 from online.storage.database import Database, Row, Table
@@ -41,6 +42,10 @@ class Upkeep:
         self._log[self.position] = size
         self.log_bytes += size
         self._seconds += seconds
+
+    def hurry(self) -> None:
+        """Make a checkpoint due."""
+        self._seconds = inf
 
     def next_step(self, state: State, logged: int) -> Callable[[], None] | None:
         """A write to do, if any, after `logged` bytes of log. Tell `finish_step` how it went."""

@@ -2,6 +2,7 @@ import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,20 @@ def test_numpy_and_pandas_values_are_sent_and_others_are_refused_at_once(client)
         client.observe("kinds", {"a": object()}, 1)
     client.flush()
     assert (client.report("kinds").events, client.report("kinds").skipped, client.refused) == (1, 1, 0)
+
+
+def test_the_service_and_the_snapshot_read_values_as_a_local_fleet_does(client):
+    fleet, start = Fleet(), np.datetime64("2026-01-01", "ns")
+    for n in range(300):
+        x = {0: n % 7, "price": Decimal(n % 11) / 4, "gap": pd.NA if n % 5 else 1}
+        event = x, Decimal(3 * (n % 7) + n % 11), None, start + np.timedelta64(n, "s")
+        client.observe("values", *event)
+        fleet.observe("values", *event)
+    client.flush()
+    x = {0: 20, "price": Decimal("0.3")}
+    assert client.refused == 0
+    assert client.predict("values", x) == client.predict("values", x, id=1)
+    assert client.predict("values", x) == pytest.approx(fleet.predict("values", x))
 
 
 def test_a_refused_event_is_logged_and_holds_up_no_other(client, caplog):

@@ -138,7 +138,7 @@ def test_idle_streams_expire_without_new_events_and_stay_gone(tmp_path):
 @pytest.mark.parametrize(
     ("body", "status", "cause"),
     [
-        ("", 422, "Invalid JSON"),
+        ("", 422, "y: Field required"),
         (b'{"y": 1, "id": "\xff"}', 422, "Invalid JSON"),
         ('{"y": 1, "id": "\\ud800"}', 422, "Invalid JSON"),
         ("[]", 422, "object"),
@@ -169,6 +169,27 @@ def test_limits_on_keys_pages_and_bodies_of_unknown_length(server):
     assert server.http.post("/v1/events", content=iter([b" " * 2**20] * 17)).status_code == 413
     assert "100,000 lines" in server.http.post("/v1/events", content="\n" * 100_001).json()["detail"]
     assert "1,048,576" in server.batch([{"key": "k", "y": 1, "id": "i" * 2**20}]).json()["detail"]
+
+
+def test_a_key_that_is_not_utf8_is_refused_and_not_merged_with_another(server):
+    for answer in (server.post("caf%E9", "observe", y=1), server.http.get("/v1/streams/caf%E8")):
+        assert (answer.status_code, "UTF-8" in answer.text) == (422, True)
+    assert server.post("caf\ufffd", "observe", y=1).status_code == 200
+
+
+def test_a_body_may_be_empty_or_have_a_byte_order_mark(server):
+    server.http.post("/v1/streams/bom/observe", content=b'\xef\xbb\xbf{"y": 4}').raise_for_status()
+    assert server.http.post("/v1/streams/bom/predict").json()["prediction"] == 4
+
+
+def test_a_mistyped_route_is_named(server):
+    assert "no route POST '/v1/streams/k/observ'" in server.post("k", "observ", y=1).json()["detail"]
+    assert "no route GET '/nope'" in server.http.get("/nope").json()["detail"]
+
+
+def test_the_limit_on_headers_holds_when_they_come_in_one_piece(server):
+    assert server.http.get("/healthz", headers={"long": "a" * 65_000}).status_code == 200
+    assert "65,536" in server.http.get("/healthz", headers={"long": "a" * 66_000}).json()["detail"]
 
 
 def test_endless_headers_are_refused(server):

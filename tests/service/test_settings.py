@@ -24,6 +24,7 @@ def test_flags_beat_the_environment_which_beats_the_file(tmp_path, monkeypatch):
     [
         ("alfa = 1", "unknown setting 'alfa'"),
         ("alpha = 3", "between 1 and 2"),
+        ("token = 12345", "^the token must be text, in quotes$"),
         ("port = ", "not valid TOML"),
         ('[overrides."a*"]\nport = 1', "unknown setting 'port'"),
         ('[sources.a]\nkind = "file"\npath = "a"\ntarget = "y"\ntaget = "y"', "taget"),
@@ -33,6 +34,12 @@ def test_a_wrong_setting_is_an_error(tmp_path, text, message):
     (tmp_path / "online.toml").write_text(text)
     with pytest.raises(ValueError, match=message):
         load_settings(tmp_path / "online.toml")
+
+
+def test_a_list_in_the_environment_is_explained(monkeypatch):
+    monkeypatch.setenv("ONLINE_ALLOWED_HOSTS", "a.example,b.example")
+    with pytest.raises(ValueError, match=r"allowed_hosts.*JSON"):
+        load_settings()
 
 
 def test_a_refusal_to_start_is_one_line(tmp_path):

@@ -137,6 +137,27 @@ def test_failed_writes_apply_nothing_and_lose_nothing(tmp_path, small_steps):
     assert {k: saved.report(k) for k in saved} == {k: twin.state.fleet.report(k) for k in twin.state.fleet}
 
 
+def test_a_command_that_ran_out_of_memory_is_not_left_for_a_replay(tmp_path):
+    store = open_store(tmp_path)
+
+    def exhausted(state):
+        raise MemoryError
+
+    async def main():
+        running = asyncio.create_task(store.run())
+        with pytest.raises(MemoryError):
+            await store.submit(("observe", "k", b'{"y": 1}'), exhausted)
+        await store.submit(("expire", "", b""), lambda state: None)
+        running.cancel()  # a crash: there is no last checkpoint
+
+    asyncio.run(main())
+    assert "k" not in recovered(tmp_path).fleet
+
+
+def test_restored_streams_are_aligned_as_new_ones_are(used):
+    assert {tracker.core.words.ctypes.data % 64 for tracker in recovered(used).fleet.roster.trackers} == {0}
+
+
 def test_the_database_and_the_replay_stay_bounded(tmp_path):
     store, sizes = open_store(tmp_path, checkpoint_bytes=100_000), []
     batch = ndjson({"key": f"k{n % 5}", "x": {"a": n}, "y": n % 11} for n in range(500)).encode()
