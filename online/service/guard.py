@@ -27,7 +27,8 @@ def _is_local(host: bytes) -> bool:
 class Guard:
     def __init__(self, settings: ServerSettings) -> None:
         self._token = settings.token.get_secret_value().strip().encode() if settings.token else None
-        self._allowed = {_hostname(name.encode()) for name in settings.allowed_hosts} - {""}
+        self._addresses = {name.lower().encode() for name in settings.allowed_hosts} - {b""}
+        self._allowed = set(map(_hostname, self._addresses)) - {""}
 
     def check(self, method: str, headers: Headers) -> None:
         host = headers.get(b"host", b"localhost")  # a browser always sends one
@@ -49,7 +50,7 @@ class Guard:
         if (origin := headers.get(b"origin")) is None:
             return False
         address = origin.partition(b"://")[2]
-        return address != host and _hostname(address) not in self._allowed
+        return address != host and address not in self._addresses
 
 
 def _offered_token(authorization: bytes) -> bytes:

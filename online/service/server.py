@@ -83,7 +83,7 @@ def serve(settings: ServiceSettings) -> None:
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
-    _load_kernels()
+    _load_kernels(settings)
     # The database's thread needs the interpreter only for moments, and should not wait the usual 5 ms for each.
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()
@@ -134,10 +134,10 @@ async def _tick(store: Store) -> None:
                 await store.submit(("expire", "", b""), commands.parse("expire", "", b""))
 
 
-def _load_kernels() -> None:
+def _load_kernels(settings: ServiceSettings) -> None:
     """So that no request waits for the compiler."""
-    fleet = RecordingFleet()
-    fleet.observe_many(["key"] * 100, None, [float(n % 7) for n in range(100)])
+    fleet = RecordingFleet(alpha=min(settings.for_streams(p).alpha for p in (None, *settings.overrides)))
+    fleet.observe_many(["key"] * 300, None, [float(n % 7) for n in range(300)])
     fleet.observe("key", None, 1.0)
     fleet.serve("key")
     fleet.report("key")

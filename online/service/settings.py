@@ -18,10 +18,8 @@ from online.storage.store import CHECKPOINT_BYTES
 from online.tracking.settings import FleetSettings, validated
 
 PREFIX = "ONLINE_"
-# Those of the tests, the client and the command line, and what Kubernetes sets for a Service named online.
-_NOT_SETTINGS = re.compile(
-    r"data|reference_values|url|traceback|(\w+_)?service_(host|port)\w*|(\w+_)?port_\d+_\w+"
-)
+# Those of the client and the command line, and what Kubernetes sets for a Service named online.
+_NOT_SETTINGS = re.compile(r"url|traceback|(\w+_)?service_(host|port)\w*|(\w+_)?port_\d+_\w+")
 
 
 class ServerSettings(BaseModel):
@@ -37,7 +35,7 @@ class ServerSettings(BaseModel):
     )
     token: SecretStr | None = Field(None, description="The bearer token for all routes but the probes.")
     allowed_hosts: tuple[str, ...] = Field(
-        (), description="Names, besides loopback, under which a proxy offers the service."
+        (), description="Names under which a proxy offers the service, with any port but the scheme's own."
     )
     fsync: bool = Field(True, description="Flush each commit to the disk, so that it survives power loss.")
     id_window: int = Field(1_000_000, ge=1, description="How many of the latest event ids are remembered.")

@@ -5,7 +5,6 @@ import random
 import re
 import subprocess
 import time
-import tomllib
 
 import httpx
 import pytest
@@ -139,7 +138,7 @@ def test_the_containers_get_settings_that_the_service_takes(tmp_path, monkeypatc
         load_settings(config)
     monkeypatch.setenv("ONLINE_TOKEN", TOKEN)
     settings = load_settings(config)
-    assert (settings.port, settings.max_bytes) == (8000, tomllib.loads(toml)["max_bytes"])
+    assert (settings.host, settings.port) == ("0.0.0.0", 8000)
 
 
 def test_compose_mounts_files_that_exist_and_publishes_on_loopback():

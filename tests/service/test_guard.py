@@ -1,5 +1,7 @@
 import pytest
 
+from online.service.bodies import Refusal
+from online.service.guard import Guard
 from online.service.settings import load_settings
 from tests.service.harness import Server
 
@@ -32,6 +34,15 @@ def test_the_services_own_page_and_a_link_to_it_work(server):
     assert server.http.post("/v1/streams/own-page/observe", headers=link, json={"y": 1}).status_code == 403
     for host in ("localhost:8000", "[::1]:8000"):
         assert server.http.get("/metrics", headers={"host": host}).status_code == 200
+
+
+def test_another_port_of_an_allowed_host_is_another_origin():
+    guard = Guard(load_settings(allowed_hosts=["Online.example", "proxy.example:8443"]))
+    for origin in (b"https://online.example", b"https://proxy.example:8443"):
+        guard.check("POST", {b"host": b"127.0.0.1:8000", b"origin": origin})
+    for origin in (b"https://online.example:8443", b"https://proxy.example"):
+        with pytest.raises(Refusal, match="another origin"):
+            guard.check("POST", {b"host": b"127.0.0.1:8000", b"origin": origin})
 
 
 def test_a_token_guards_all_but_the_probes(tmp_path):
