@@ -43,7 +43,8 @@ def is_missing(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
 def split_unit(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The signed digits and the unit of cells such as "-$1,200" and "12,5 %". Null for other cells."""
     tidy = cells.str.normalize("NFKC").str.strip_chars().str.replace("−", "-", literal=True)
-    tidy = tidy.str.replace(r"^\((.*)\)$", "-${1}")  # an accountant's negative
+    tidy = tidy.str.replace(r"^\((.*)\)$|^(.*\d)-$", "-${1}${2}")  # an accountant's negative
+    tidy = tidy.str.replace(r"(\d)[kK]$", "${1}e3").str.replace(r"(\d)M$", "${1}e6")
     parts = tidy.str.extract_groups(_WITH_UNIT).struct.unnest()
     return parts["sign"] + parts["digits"], parts["before"] + parts["after"].fill_null("")
 
@@ -60,7 +61,7 @@ def decimal_evidence(cells: pl.Series) -> tuple[str | None, str | None]:
         digits = split_unit(digits)[0].drop_nulls()
     point, comma = (digits.str.contains(_NUMBER[mark]) for mark in ".,")
     for_point = (point & ~comma).sum()
-    for_comma = (comma & ~point & digits.str.contains(",")).sum()
+    for_comma = (comma & ~point).sum()
     proven = "," if for_comma > for_point else "." if for_point else None
     either = digits.filter(point & comma)
     return proven, either[0] if len(either) else None

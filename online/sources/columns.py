@@ -3,22 +3,28 @@
 import re
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
 from online.sources import cells, times
 from online.sources.options import folded
 
 SAMPLE_ROWS = 5000
-_ENOUGH_ROWS = 30  # to tell a pattern from chance
+ENOUGH_ROWS = 30  # to tell a pattern from chance
 _NUMBER_SHARE = 0.8
+_RECENT_MICROSECONDS = 1.26e15, 2.21e15  # Unix times from 2010 to 2040
 _ROW_NUMBER_NAMES = re.compile(r"id|index|idx|row|row ?(id|no|num|number)|unnamed: \d+|#")
 _COUNTER_NAMES = re.compile(r"no\.?|nr\.?|instant|seq|column1")
 _TIME_NAMES = re.compile(r"time|timestamp|date|datetime|ts|epoch")
+_UNIX_NAMES = {"t", "dt", "unix", "unixtime", "created", "updated"}  # times only if their values are
+_AMOUNT_NAMES = {"total", "sum", "count", "bytes"}  # counters, which may rise through the range of Unix times
+_ID_NAMES = {"id", "uuid", "guid"}
+_YEAR_OR_CLOCK = r"(19|20)\d\d|\d:\d\d:\d\d"
+_IP_ADDRESS = r"^(\d{1,3}\.){3}\d{1,3}$"  # its dots could be taken to mark thousands
 
 NUMBER, TEXT = "numbers", "text"
 DATE, CLOCK, TIME_NUMBER = "dates", "times of day", "times"
-ROW_NUMBER, IDENTIFIER, NESTED = "row numbers", "text that seldom repeats", "nested values"
+ROW_NUMBER, ID_NUMBER = "row numbers", "identifiers"
+IDENTIFIER, NESTED = "text that seldom repeats", "nested values"
 
 
 @dataclass
@@ -49,49 +55,56 @@ def judge(sample: pl.Series, missing: list[str], categorical: bool = False) -> C
         return Column(_kind_of_numbers(sample.cast(pl.Float64)))
 
     numbers, unit = cells.read_plain_numbers(sample, "."), ""
-    if numbers.has_nulls():
+    if numbers.has_nulls() and not sample.str.contains(_IP_ADDRESS).all():
+        if sample.str.contains(r"^\[.*\]$").all() and not categorical:
+            return Column(NESTED)
         if times.looks_like_clocks(sample) and not sample.str.contains(r"^\d+\.\d+\.(\d{4}|[6-9]\d)").any():
             return Column(CLOCK)
-        if times.looks_like_dates(sample):
+        if times.looks_like_dates(sample) and not categorical:
             return Column(DATE)
         unit = cells.usual_unit(sample.head(500))
         numbers = max((cells.read_numbers(sample, mark, unit) for mark in ".,"), key=pl.Series.count)
     # Categories such as 1, 2, 3 and "4+" are few; measurements with many bad cells are not.
-    readable = numbers.count() / len(sample) >= (0.5 if numbers.n_unique() > _ENOUGH_ROWS else _NUMBER_SHARE)
+    readable = numbers.count() / len(sample) >= (0.5 if numbers.n_unique() > ENOUGH_ROWS else _NUMBER_SHARE)
     if readable and not (categorical and numbers.has_nulls()):
         return Column(_kind_of_numbers(numbers.drop_nulls()), unit)
-    seldom_repeats = sample.n_unique() > max(_ENOUGH_ROWS, 0.9 * len(sample))
-    return Column(IDENTIFIER if seldom_repeats or _ROW_NUMBER_NAMES.fullmatch(folded(sample.name)) else TEXT)
+    if _names_a_time(sample.name) and sample.str.contains(_YEAR_OR_CLOCK).all() and not categorical:
+        return Column(DATE)  # in a spelling that needs --date-format
+    seldom_repeats = sample.n_unique() > max(ENOUGH_ROWS, 0.9 * len(sample))
+    return Column(IDENTIFIER if seldom_repeats or _identifies(sample) else TEXT)
 
 
-def is_constant(text: pl.Series) -> bool:
-    return len(text) >= _ENOUGH_ROWS and text.drop_nulls().n_unique() == 1
+def _words(name: str) -> list[str]:
+    """The words of names such as "created_at", "createdAt" and "@timestamp"."""
+    return re.findall(r"[^\W_]+", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))) or [""]
+
+
+def _names_a_time(name: str) -> bool:
+    words = _words(name)
+    return any(map(_TIME_NAMES.fullmatch, words)) or (len(words) > 1 and words[-1] == "at")
+
+
+def _identifies(values: pl.Series) -> bool:
+    """Whether each value names its row. A store_id that repeats is a category."""
+    is_unique = _words(values.name)[-1] in _ID_NAMES and values.n_unique() > 0.9 * len(values)
+    return is_unique or bool(_ROW_NUMBER_NAMES.fullmatch(folded(values.name)))
 
 
 def _kind_of_numbers(numbers: pl.Series) -> str:
     name, steps = folded(numbers.name), numbers.diff().drop_nulls()
-    rising, long = (steps >= 0).all(), len(numbers) >= _ENOUGH_ROWS
-    if any(_TIME_NAMES.fullmatch(word) for word in name.split()) or name.endswith(" at"):
-        by_order = rising and (_TIME_NAMES.fullmatch(name) or (long and steps.sum() > 0))
-        if by_order or (times.unix_unit(numbers) and numbers.max() < 2 * numbers.min()):  # type: ignore[operator]
+    rising, long = (steps >= 0).all(), len(numbers) >= ENOUGH_ROWS
+    climbs = rising and long and steps.sum() > 0
+    words, named = set(_words(numbers.name)), _names_a_time(numbers.name)
+    if named and (climbs or (rising and _TIME_NAMES.fullmatch(name))):
+        return TIME_NUMBER
+    unit = times.unix_unit(numbers)
+    if unit and numbers.max() < 2 * numbers.min():  # type: ignore[operator]
+        is_recent = (numbers * unit).is_between(*_RECENT_MICROSECONDS).all()
+        if named or words & _UNIX_NAMES or (climbs and is_recent and not words & (_AMOUNT_NAMES | _ID_NAMES)):
             return TIME_NUMBER
-    whole = (numbers == numbers.round()).all()
-    counts_up = (long and (steps == 1).sum() > 0.99 * len(steps)) or (
+    if (numbers != numbers.round()).any():
+        return NUMBER
+    counts_up = (climbs and (steps == 1).sum() > 0.99 * len(steps)) or (
         _COUNTER_NAMES.fullmatch(name) and (steps > 0).all()
     )
-    return ROW_NUMBER if whole and ((rising and counts_up) or _ROW_NUMBER_NAMES.fullmatch(name)) else NUMBER
-
-
-def exact_predictors(features: pl.DataFrame, target: pl.Series) -> list[str]:
-    """The numeric features of which the target is an exact linear function in these rows, if any."""
-    numeric = [column for column in features.head(SAMPLE_ROWS) if column.dtype == pl.Float64]
-    table = np.column_stack([column.to_numpy() for column in (*numeric, target.head(SAMPLE_ROWS))])
-    table = table[(np.abs(table) < 1e150).all(axis=1)]
-    if not 0 < len(numeric) <= 200 or len(table) < 2 * len(numeric) + 10 or np.ptp(table[:, -1]) == 0:
-        return []
-    table -= table.mean(axis=0)
-    table /= np.maximum(np.linalg.norm(table, axis=0), 1e-300)
-    weights = np.linalg.lstsq(table[:, :-1], table[:, -1])[0]
-    if np.linalg.norm(table[:, :-1] @ weights - table[:, -1]) > 1e-9:
-        return []
-    return [column.name for column, weight in zip(numeric, weights, strict=True) if abs(weight) > 1e-7]
+    return ROW_NUMBER if counts_up else ID_NUMBER if _identifies(numbers) else NUMBER

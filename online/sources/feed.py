@@ -86,13 +86,14 @@ class Feed:
     def _read_text(self, size: int) -> str:
         if self.is_pipe:
             raw = self._gather(size)
-        elif self.growing and self._was_overwritten():
-            self.ended = self.overwritten = True
-            return ""
         else:
             # Look before reading: the writer may add its last lines to this file just before it moves on.
             finished = not self.growing or self._replaced()
             raw = self._guarded(self.stream.read, size)
+            # But look for this afterwards, or a read could land in the middle of the new contents.
+            if self.growing and self._was_overwritten(len(raw)):
+                self.ended = self.overwritten = True
+                return ""
             self._last_bytes = (self._last_bytes + raw[-256:])[-256:]
             self.ended = finished and len(raw) < size
         try:
@@ -123,9 +124,9 @@ class Feed:
             self.ended = True
         return bytes(gathered)
 
-    def _was_overwritten(self) -> bool:
-        """Whether the bytes last read are gone, as after logrotate's copytruncate."""
-        start = self._file.tell() - len(self._last_bytes)
+    def _was_overwritten(self, fresh: int) -> bool:
+        """Whether the bytes before the `fresh` ones are gone, as after logrotate's copytruncate."""
+        start = self._file.tell() - fresh - len(self._last_bytes)
         return os.pread(self._file.fileno(), len(self._last_bytes), start) != self._last_bytes
 
     def _replaced(self) -> bool:

@@ -10,7 +10,8 @@ from online.sources import cells, columns, rows
 from online.sources.base import Batch, SourceError, Tally
 from online.sources.columns import Column
 from online.sources.numbers import NumberReader
-from online.sources.options import LINE, Roles, Spelling, find, folded, listed, match
+from online.sources.options import LINE, Roles, Spelling, find, folded, match
+from online.sources.suspicions import suspicions
 from online.sources.timeline import Timeline
 
 
@@ -31,6 +32,7 @@ class Table:
         self._named: list[str] = []  # features that the user asked for
         self._excluded: list[str] = []
         self._idle: dict[str, str] = {}  # columns that cannot be judged yet, and why
+        self._constants: dict[str, str] = {}  # text that has been the same so far
         self._spelt: dict[str, str] = {}  # this file's names for the columns
         self.rows = 0
         if memory:
@@ -46,6 +48,7 @@ class Table:
             "time": self._timeline.names,
             "named": self._named,
             "excluded": self._excluded,
+            "constants": self._constants.copy(),
             "date_format": self._timeline.date_format,
         }
 
@@ -67,6 +70,7 @@ class Table:
         self._columns = {name: Column(**column) for name, column in memory["columns"].items()}
         self._parts, self._timeline.names = memory["parts"], memory["time"]
         self._named, self._excluded = memory["named"], memory["excluded"]
+        self._constants = dict(memory["constants"])
         self._timeline.date_format = self._timeline.date_format or memory["date_format"]
 
     def forget_spelling(self) -> None:
@@ -91,7 +95,7 @@ class Table:
         ]
 
     def describe(self) -> dict[str, Any]:
-        known, features = self._columns.copy(), self.features
+        features, known = self.features, self._columns.copy()  # in this order, as reading may add columns
         used = {*self._parts.values(), *self._timeline.names, *self._excluded, *features}
         unused = {name: column.kind for name, column in known.items()} | self._idle
         return {
@@ -109,10 +113,8 @@ class Table:
         """The events in a frame. `last` says that no row follows, so its last row may hold totals."""
         if not self._parts:
             self._assign([name for name in frame.columns if name != LINE])
-        frame, key = (
-            rows.without_empty(self._renamed(frame), self._parts["target"], self._tally),
-            self._parts.get("key"),
-        )
+        frame = rows.without_empty(self._renamed(frame), self._parts["target"], self._tally)
+        key = self._parts.get("key")
         if last:
             frame = rows.without_totals(frame, key, self._tally)
         if frame.is_empty():
@@ -122,14 +124,19 @@ class Table:
             frame = rows.without_units(frame, self._missing, self._tally)
         self._judge(frame)
         if is_fresh and not self._timeline.names:
-            taken = {*self._parts.values(), *self._excluded, *self._named}
-            self._timeline.choose(
-                frame, {name: c.kind for name, c in self._columns.items() if name not in taken}
-            )
+            self._choose_time(frame)
         if key and (frame := rows.with_keys(frame, key, self._tally)).is_empty():
             return Batch(np.empty(0))
         self._check(frame)
         return self._events(frame)
+
+    def _choose_time(self, frame: pl.DataFrame) -> None:
+        taken = {*self._parts.values(), *self._excluded}
+        kinds = {name: column.kind for name, column in self._columns.items() if name not in taken}
+        clock = self._timeline.choose(frame.head(columns.SAMPLE_ROWS), kinds)
+        # Only a stream without features gets daily terms, so any other still needs its hour.
+        if self._roles.features is None and self.features:
+            self._named = list(dict.fromkeys(self._named + clock[:1]))
 
     def _events(self, frame: pl.DataFrame) -> Batch:
         features, part = self.features, self._parts.get
@@ -139,11 +146,8 @@ class Table:
         values |= {name: self._read_text(frame, name) for name in features if name not in values}
         table = pl.DataFrame([values[name] for name in features]) if features else None
         target = values[self._parts["target"]]
-        if not self.rows and table is not None and (exact := columns.exact_predictors(table, target)):
-            self._tally.say(
-                f"The target is an exact linear function of {listed(exact)} in the first rows. If those are "
-                "not known before the target is, leave them out with --exclude."
-            )
+        for sentence in () if self.rows else suspicions(table, target):
+            self._tally.say(sentence)
         time = self._timeline.read(frame)
         self.rows += frame.height
         version = self._roles.model_version and find(
@@ -191,18 +195,32 @@ class Table:
 
     def _judge(self, frame: pl.DataFrame) -> None:
         categorical = set(map(folded, self._roles.categorical))
-        self._idle = {}
-        for name in frame.columns:
-            if name == LINE or name in self._columns:
-                continue
-            column = columns.judge(frame[name], self._missing, folded(name) in categorical)
-            is_chosen = name in self._named or name in self._parts.values()
+        new = {
+            name: columns.judge(frame[name], self._missing, folded(name) in categorical)
+            for name in frame.columns
+            if name != LINE and name not in self._columns
+        }
+        chosen = {*self._named, *self._parts.values()}
+        # Text that never changes would only turn the default lags off. A few rows cannot show that it never
+        # will, so they hold it back only where it would be the sole feature.
+        patient = len(frame) >= columns.ENOUGH_ROWS or not any(
+            column and column.kind == columns.NUMBER and name not in self._parts.values()
+            for name, column in (self._columns | new).items()
+        )
+        idle = {}
+        for name, column in new.items():
+            may_wait = name not in chosen and (patient or name in self._constants)
             if column is None:
-                self._idle[name] = "empty"
-            elif column.kind == columns.TEXT and not is_chosen and columns.is_constant(frame[name]):
-                self._idle[name] = "always the same"  # as a feature, it would only turn the default lags off
+                idle[name] = "empty"
+            elif column.kind == columns.TEXT and may_wait and self._is_constant(frame[name]):
+                idle[name] = "always the same"
             else:
                 self._columns[name] = column
+        self._idle = idle
+
+    def _is_constant(self, cells: pl.Series) -> bool:
+        text = cells.cast(pl.String).drop_nulls()
+        return (text == self._constants.setdefault(text.name, text[0])).all()
 
     def _check(self, frame: pl.DataFrame) -> None:
         for part in ("target", "prediction"):
@@ -234,4 +252,4 @@ class Table:
 
 
 def _is_numeric(column: Column) -> bool:
-    return column.kind in (columns.NUMBER, columns.ROW_NUMBER, columns.TIME_NUMBER)
+    return column.kind in (columns.NUMBER, columns.ROW_NUMBER, columns.ID_NUMBER, columns.TIME_NUMBER)

@@ -7,8 +7,12 @@ import polars as pl
 
 from online.sources import columns
 from online.sources.base import SourceError, Tally
-from online.sources.options import LINE
+from online.sources.options import LINE, folded, listed
 from online.sources.times import may_be_spreadsheet_days, read_times
+
+_DATE_PARTS = ("year", "month", "day")
+_CLOCK_PARTS = (("hour", "hr"), ("minute",), ("second",))
+_PATTERN_HINT = "Pass its pattern, such as --date-format '%d/%m/%Y %H:%M'."
 
 
 class Timeline:
@@ -17,21 +21,56 @@ class Timeline:
         self.date_format, self._tally = date_format, tally
         self._is_first = True
 
-    def choose(self, frame: pl.DataFrame, kinds: Mapping[str, str]) -> None:
-        """Take the one column of dates, with the one of times of day, if they can be read without help."""
-        dates = [name for name, kind in kinds.items() if kind in (columns.DATE, columns.TIME_NUMBER)]
+    def choose(self, frame: pl.DataFrame, kinds: Mapping[str, str]) -> list[str]:
+        """Take the one date with its time of day, if they can be read without help.
+
+        Returns those of the chosen columns that hold the hour, minute and second as numbers.
+        """
+        numbers = {folded(name): name for name, kind in kinds.items() if kind == columns.NUMBER}
+        date = [name for name, kind in kinds.items() if kind in (columns.DATE, columns.TIME_NUMBER)]
+        if len(date) > 1:
+            self._tally.say(f"No times were used. Choose among {listed(date)} with --time.")
+            return []
+        if not date and numbers.keys() >= set(_DATE_PARTS):
+            date = [numbers[part] for part in _DATE_PARTS]
+        times = self._read_unasked(frame, date, kinds) if date else None
+        if times is None:
+            return []
+        self.names = date
+        if (times != times.dt.truncate("1d")).any():
+            return []
         clocks = [name for name, kind in kinds.items() if kind == columns.CLOCK]
-        if len(dates) != 1:
-            return
+        if len(clocks) == 1:
+            self.names = date + clocks
+            return []
+        parts: list[str] = []
+        for spellings in _CLOCK_PARTS:
+            name = next((numbers[spelling] for spelling in spellings if spelling in numbers), None)
+            # An "hr" may also be a heart rate or home runs, but those are out of range or come once a day.
+            if name is None or (folded(name) == "hr" and times.is_unique().all()):
+                break
+            joined = read_times([frame[part] for part in (*date, *parts, name)], self.date_format)[0]
+            if joined.count() < 0.9 * times.count():
+                break
+            parts.append(name)
+        self.names = date + parts
+        return parts
+
+    def _read_unasked(
+        self, frame: pl.DataFrame, date: list[str], kinds: Mapping[str, str]
+    ) -> pl.Series | None:
+        """Columns that the user did not name stop nothing. A note says why they could not be read."""
+        cells = frame[date[0]].drop_nulls()
         try:
-            times = read_times([frame[dates[0]]], self.date_format)[0]
+            times = read_times([frame[name] for name in date], self.date_format)[0]
+            if 2 * times.count() > len(cells):
+                return times
+            cause = f"{str(cells[0])[:60]!r} in the column {cells.name!r} is in no known spelling. {_PATTERN_HINT}"
         except SourceError as error:
-            if kinds[dates[0]] == columns.DATE or may_be_spreadsheet_days(frame[dates[0]]):
-                self._tally.say(f"No times were used. {error}")
-            return
-        if 2 * times.count() > frame[dates[0]].count():
-            needs_clock = len(clocks) == 1 and (times == times.dt.truncate("1d")).all()
-            self.names = dates + clocks if needs_clock else dates
+            cause = str(error)
+        if kinds[cells.name] == columns.DATE or may_be_spreadsheet_days(cells):
+            self._tally.say(f"No times were used. {cause}")
+        return None
 
     def read(self, frame: pl.DataFrame) -> np.ndarray | None:
         if not self.names:
@@ -43,8 +82,7 @@ class Timeline:
             example = " ".join(str(value) for value in values if value is not None)
             if self._is_first and example and 2 * unread.height > frame.height:
                 raise SourceError(
-                    f"{example[:60]!r} at line {line:,} is not a time in a known spelling (--time). Pass "
-                    "its pattern, such as --date-format '%d/%m/%Y %H:%M'."
+                    f"{example[:60]!r} at line {line:,} is not a time in a known spelling (--time). {_PATTERN_HINT}"
                 )
             self._tally.count("Rows without a readable time", line, example, unread.height)
         if self._is_first:

@@ -10,16 +10,29 @@ from online.sources.base import SourceError
 
 _TIME = pl.Datetime("us")
 _CLOCK = r"(?i)^(\d{1,2})[:.](\d\d)(?:[:.](\d\d(?:\.\d+)?))? ?([ap]m)?$"
-_CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H.%M.%S", "%H:%M:%S,%3f")
+_CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%I:%M%p", "%H.%M.%S", "%H:%M:%S,%3f")
 _ZONES = ("", "%#z", " %#z", " UTC", " GMT")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = (
-    rf"(?i)^([a-z]{{3}},? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{{4}})"
-    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}|(19|20)\d\d-\d\d$)($|[ T,])"
+_DATE_SHAPES = (
+    r"\d{4}[-/.年]\d\d?[-/.月]\d\d?日?",
+    r"\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})",
+    rf"\d\d?[-/ ]?{_MONTH}[-/ ]?\d{{2,4}}",
+    rf"{_MONTH} +\d\d?(,? \d{{4}}| \d\d:\d\d)",
+    rf"((19|20)\d\d-\d\d|(\d\d/|{_MONTH} )(19|20)\d\d)$",
+    r"\d{8}[ T]\d\d(\d\d)*z?",
 )
+_DATE = rf"(?i)^((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({'|'.join(_DATE_SHAPES)})($|[ T,:_])"
 _EITHER_ORDER = r"^(\d\d?)[-/](\d\d?)[-/]\d\d"
 _NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y")
-_YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y-%m")
+_WITH_WEEKDAYS = ("%a, %d %b %Y", "%A, %B %d, %Y", "%A, %d %B %Y")
+_YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y年%m月%d日")
+_COMPLETE = (  # no clock follows these
+    *("%Y-%m", "%m/%Y", "%B %Y", "%d%b%Y"),
+    *("%a %b %e %H:%M:%S %Y", "%a %b %e %H:%M:%S UTC %Y"),  # ctime and date(1)
+    "%d/%b/%Y:%H:%M:%S %z",  # web servers' logs
+    "%b %d, %Y @ %H:%M:%S%.f",  # Kibana
+    *("%Y%m%dT%H%M%S", "%Y%m%dT%H%M%S%#z", "%Y-%m-%d_%H-%M-%S"),
+)
 _ORDERED = {"day-first": ("%d/%m/", "%d-%m-"), "month-first": ("%m/%d/", "%m-%d-")}
 _SPREADSHEET_DAYS_TO_1970 = 25569
 
@@ -112,10 +125,12 @@ def _read_dates(cells: pl.Series, date_format: str | None) -> tuple[pl.Series, s
 def _from_numbers(numbers: pl.Series, date_format: str | None) -> pl.Series:
     if date_format == "spreadsheet":
         micros = ((numbers - _SPREADSHEET_DAYS_TO_1970) * 86_400e3).round() * 1e3
+    elif date_format != "unix" and 2 * _from_digits(first := numbers.drop_nulls().head(100)).count() > len(
+        first
+    ):
+        return _from_digits(numbers)
     elif unit := unix_unit(numbers) or (date_format == "unix" and 1e6):
         micros = (numbers * unit).round()
-    elif numbers.is_between(1900_01_01, 2100_12_31).all():
-        return _parse(numbers.cast(pl.Int64).cast(pl.String), "%Y%m%d")
     else:
         raise SourceError(
             f"The column {numbers.name!r} holds numbers such as {numbers.drop_nulls()[0]:g}, which could be "
@@ -123,6 +138,13 @@ def _from_numbers(numbers: pl.Series, date_format: str | None) -> pl.Series:
         )
     in_calendar = micros.is_between(-6e16, 2.5e17).fill_null(False)
     return micros.set(~in_calendar, None).cast(pl.Int64).cast(_TIME)
+
+
+def _from_digits(numbers: pl.Series) -> pl.Series:
+    """20240131, perhaps with the hour, minute and second. With the hour, it is as large as a Unix time."""
+    digits = numbers.cast(pl.Int64, strict=False).cast(pl.String)
+    digits = digits.str.extract(r"^((19|20)\d{6}(\d\d){0,3})$").str.pad_end(14, "0")
+    return _parse(digits, "%Y%m%d%H%M%S")
 
 
 def _order(cells: pl.Series) -> str:
@@ -139,16 +161,16 @@ def _order(cells: pl.Series) -> str:
 @lru_cache
 def _candidates(order: str | None) -> list[str]:
     numeric = [start + year for start in (*_ORDERED.get(order or "", ()), "%d.%m.") for year in ("%Y", "%y")]
-    dates = [*_YEAR_FIRST, *numeric, *_NAMED_MONTHS, "%a, %d %b %Y"]
+    dates = [*_YEAR_FIRST, *numeric, *_NAMED_MONTHS, *_WITH_WEEKDAYS]
     clocks = [gap + clock + zone for zone in _ZONES for gap in (" ", "T", ", ") for clock in _CLOCKS]
-    return [date + clock for clock in ("", *clocks) for date in dates]
+    return [*dates, *_COMPLETE, *(date + clock for clock in clocks for date in dates)]
 
 
 _recent: list[str] = []  # spellings that worked, so that the long search runs once for each
 
 
 def _spelling(example: str, order: str | None) -> str | None:
-    if not re.search(_DATE, example) and not re.match(r"\d{8}[ T]", example):
+    if not re.search(_DATE, example):
         return None
     candidates, cell = _candidates(order), pl.Series([example])
     for spelling in (*(recent for recent in _recent if recent in candidates), *candidates):

@@ -1,5 +1,7 @@
 """Which columns become features."""
 
+from datetime import datetime
+
 import numpy as np
 import polars as pl
 import pytest
@@ -100,3 +102,77 @@ def test_a_target_that_the_features_give_away(saved):
 def test_newest_first_is_pointed_out(saved):
     text = "day,y\n" + "".join(f"2024-01-{day:02},1\n" for day in range(28, 0, -1))
     assert "newest rows come first" in read(saved(text)).notes
+
+
+def column(saved, name, cell, rows=60):
+    return saved(f"{name},x,y\n" + "".join(f'"{cell(row)}",{row % 7}.5,{row % 3}\n' for row in range(rows)))
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"), [("@timestamp", 1), ("eventTime", 1), ("createdAt", 1), ("t", 1), ("zeit", 60)]
+)
+def test_unix_times_are_not_features(saved, name, rows):
+    facts = read(column(saved, name, lambda row: 1_700_000_000_000 + 60_000 * row, rows)).facts
+    assert (facts["time"], facts["features"]) == ([name], ["x"])
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "role"),
+    [
+        ("order_id", lambda row: 1000 + 3 * row, "left_out"),
+        ("list", lambda row: [row % 2, 1], "left_out"),
+        ("store_id", lambda row: row % 4, "features"),
+        ("sent_bytes", lambda row: 1_700_000_000 + 999 * row, "features"),
+        ("address", lambda row: f"192.168.100.{100 + row % 3}", "text_features"),
+        ("time_of_day", lambda row: ("morning", "night")[row % 2], "text_features"),
+    ],
+)
+def test_columns_that_resemble_others(saved, name, cell, role):
+    assert name in read(column(saved, name, cell)).facts[role]
+
+
+def test_dates_that_cannot_be_used_are_pointed_out(saved):
+    result = read(column(saved, "date", lambda row: f"2024-W{1 + row // 7:02}"))
+    assert result.facts["features"] == ["x"]
+    assert "'2024-W01' in the column 'date' is in no known spelling" in result.notes
+    assert "Choose among 'a', 'b' with --time" in read(saved("a,b,y\n2024-01-31,2024-02-01,1\n")).notes
+
+
+def test_months_can_be_categories(saved):
+    path = column(saved, "month", lambda row: f"2024-0{1 + row // 30}")
+    assert read(path, categorical=["month"]).facts["text_features"] == ["month"]
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "time", "features"),
+    [
+        ("date,hr", "2024-01-31,{}", ["date", "hr"], []),
+        ("date,Hour,x", "2024-01-31,{},0.5", ["date", "Hour"], ["Hour", "x"]),
+        ("year,month,day,hour,x", "2024,1,31,{},0.5", ["year", "month", "day", "hour"], ["hour", "x"]),
+    ],
+)
+def test_a_time_in_several_columns_is_found(saved, header, row, time, features):
+    result = read(saved(f"{header},y\n" + "".join(f"{row.format(hour)},1\n" for hour in range(16))))
+    assert (result.facts["time"], result.facts["features"]) == (time, features)
+    assert result.frame["when"][-1] == datetime(2024, 1, 31, 15)
+
+
+@pytest.mark.parametrize("rows", ["2024-01-30,2,1\n2024-01-31,0,1\n", "2024-01-31,72,1\n2024-01-31,80,1\n"])
+def test_home_runs_and_heart_rates_are_not_hours(saved, rows):
+    assert read(saved("date,hr,y\n" + rows)).facts["time"] == ["date"]
+
+
+def test_constant_text_stays_out_however_the_rows_arrive(saved, monkeypatch):
+    monkeypatch.setattr(feed, "BLOCK_BYTES", 6)
+    rows = "host,y\n" + "web,1\n" * 5
+    first = read(saved(rows))
+    assert first.facts["left_out"] == {"host": "always the same"}
+    monkeypatch.undo()
+    assert read(saved(rows + "db,1\n"), position=first.position).facts["features"] == ["host"]
+
+
+def test_a_code_for_no_value_is_pointed_out(saved):
+    path = column(saved, "co", lambda row: row / 10 if row % 9 else -200)
+    assert "pass --missing -200." in read(path).notes
+    assert read(path, missing=["-200"]).notes == ""
+    assert read(column(saved, "depth", lambda row: -10 * (row % 21))).notes == ""

@@ -5,12 +5,14 @@ import os
 import random
 from contextlib import closing
 from threading import Event
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
 
 from online.sources.ahead import read_ahead
 from online.sources.base import SourceError
+from online.sources.feed import Feed
 from online.sources.files import FileSource
 from online.sources.options import Roles
 from tests.sources.reading import read
@@ -181,3 +183,16 @@ def test_following_a_file_that_is_saved_anew_with_more_rows(following):
     append(path.with_suffix(".new"), HEADER + rows(0, 7))
     path.with_suffix(".new").replace(path)
     assert next_targets(2) == [5, 6]
+
+
+def test_a_file_that_is_overwritten_just_before_a_read_gives_none_of_its_new_bytes(saved):
+    path = saved(HEADER + rows(0, 5))
+    with closing(Feed(path, "utf-8", growing=True)) as growing:
+        growing.read()
+
+        def overwrite_and_read(size, read=growing.stream.read):
+            path.write_text(rows(8, 30))
+            return read(size)
+
+        growing.stream = SimpleNamespace(read=overwrite_and_read)
+        assert (growing.read(), growing.overwritten) == (b"", True)

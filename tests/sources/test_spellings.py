@@ -113,7 +113,7 @@ def test_refusal_names_the_cause(saved, message, text):
     [
         ("x;y\n1.234;2\n", {"decimal": ","}, (1234.0, 2.0)),
         ("x;y\n1.234;2\n", {"decimal": "."}, (1.234, 2.0)),
-        ("x,y\nä,2\n".encode("utf-16"), {"encoding": "utf-16"}, ("ä", 2.0)),
+        ("k,x,y\nä,1,2\n".encode("utf-16"), {"encoding": "utf-16"}, ("ä", 1.0, 2.0)),
         ("0.5,2\n", {"header_line": 0, "target": "column2"}, (0.5, 2.0)),
         ("a,y\nx,y\n1,2\n", {"header_line": 2}, (1.0, 2.0)),
         ("x   y\n 1.5 2\n", {"separator": " "}, (1.5, 2.0)),
@@ -193,6 +193,15 @@ def test_no_bad_row_or_cell_goes_uncounted(saved):
     assert "not JSON objects: 2 (first at line 2" in result.notes
 
 
+def test_magnitudes_and_trailing_minus_signs(saved):
+    result = read(saved("x,y\n950,1\n1.2K,1\n35k,1\n2M,1\n4.50-,1\n"))
+    assert (result.frame["x"].to_list(), result.notes) == ([950, 1200, 35_000, 2e6, -4.5], "")
+
+
+def test_two_points_in_a_number_mark_thousands(saved):
+    assert read(saved("x;y\n1.234.567;1\n2.500;1\n")).frame["x"].to_list() == [1_234_567, 2500]
+
+
 def test_another_unit_is_not_read_as_the_usual_one(saved):
     result = read(saved("x,y\n" + "2 kg,1\n" * 9 + "500 g,1\n"))
     assert result.frame["x"].to_list() == [2.0] * 9 + [None]
@@ -238,6 +247,14 @@ WHEN = datetime(2024, 1, 31, 15, 4)
         "31 Jan 2024 15:04",
         "January 31, 2024 15:04",
         "Wed, 31 Jan 2024 15:04:00 GMT",
+        "Wed Jan 31 15:04:00 2024",
+        "Wednesday, January 31, 2024 3:04PM",
+        "31/Jan/2024:16:04:00 +0100",
+        "Jan 31, 2024 @ 15:04:00.000",
+        "20240131T150400Z",
+        "2024年01月31日 15:04",
+        "202401311504",
+        "20240131150400",
         "1706713440",
         "1706713440000",
         "1706713440000000000",
@@ -251,6 +268,10 @@ WHEN = datetime(2024, 1, 31, 15, 4)
 def test_times(saved, cells):
     names = [f"t{index}" for index in range(cells.count(";") + 1)]
     assert read(saved(f"{';'.join(names)};y\n{cells};1\n"), time=names).frame["when"][0] == WHEN
+
+
+def test_a_date_with_its_hour_is_not_a_unix_time(saved):
+    assert read(saved("date,y\n2024013115,1\n")).frame["when"][0] == WHEN.replace(minute=0)
 
 
 def test_times_of_mixed_spelling_and_a_bad_one(saved):
