@@ -5,9 +5,10 @@ import gc
 import os
 import sys
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 from online.cli.wording import printable
 
@@ -18,6 +19,20 @@ COMMANDS = {
     "select": "Choose features, lags and alpha by loss complexity.",
     "serve": "Serve many streams over HTTP, with durable state, metrics and a live page.",
 }
+
+
+class _WithHeadings(TyperCommand):
+    """Typer groups options only in its rich help, which is slow to import and hard to search."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            heading = getattr(parameter, "rich_help_panel", None) or f"{parameter.param_type_name.title()}s"
+            if record := parameter.get_help_record(ctx):
+                sections.setdefault(heading, []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
@@ -39,7 +54,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     )
     for name, summary in COMMANDS.items():
         if arguments[:1] == [name]:
-            app.command(name)(getattr(import_module(f"online.cli.{name}"), name))
+            app.command(name, cls=_WithHeadings)(getattr(import_module(f"online.cli.{name}"), name))
         else:
             app.command(name, help=summary, short_help=summary)(lambda: None)
     for stream in (sys.stdout, sys.stderr):

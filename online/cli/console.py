@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from online.cli.loop import Notice, Sink
-from online.cli.summary import place_of
+from online.cli.summary import input_lines, place_of
 from online.cli.wording import printable
 from online.sources.base import Batch, Source
 from online.sources.live import LiveSource
@@ -23,12 +23,13 @@ class _Saying(logging.Handler):
 
 
 class Console(Sink):
-    """Shows the log and, on a terminal, progress. For a live source, also alerts and notes as they come."""
+    """Shows the log and, on a terminal, progress. For a live source, also columns, notes and alerts as they come."""
 
     def __init__(self, source: Source) -> None:
         self._source, self._handler = source, _Saying()
         self._progress: Any = None
         self._rows = self._alerts = self._notes = 0
+        self._told: set[str] = set()
 
     def start(self, saved: Any) -> None:
         logging.getLogger("online").addHandler(self._handler)
@@ -61,16 +62,23 @@ class Console(Sink):
             )
         if not self._source.live:
             return
-        logs_its_own = isinstance(self._source, LiveSource)
-        notes = [] if logs_its_own else self._source.describe().get("notes", [])
-        for note in notes[self._notes :]:
-            say(f"Note: {note}")
-        self._notes = len(notes)
+        if not isinstance(self._source, LiveSource):  # which logs its own faults
+            self._tell_of_input()
         for notice in notices:
             if not notice.history:
                 alert = notice.alert
                 verb = "FIRING" if alert.end is None else "ENDED"
                 say(f"{verb} {alert.kind} in {notice.key} at {place_of(notice)}. {alert.message}")
+
+    def _tell_of_input(self) -> None:
+        facts = self._source.describe()
+        notes = facts.pop("notes", [])
+        # A note's count changes, so it is known by its place.
+        for line in input_lines(facts | {"notes": notes[self._notes :]}):
+            if line not in self._told:
+                self._told.add(line)
+                say(line)
+        self._notes = len(notes)
 
     def close(self) -> None:
         if self._progress:

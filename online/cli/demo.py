@@ -12,7 +12,7 @@ from online.cli.flags import ResultFlags, with_groups
 
 _INTRODUCTION = """\
 This is the hourly flow through a branch of a water pipeline, a real data set that comes with river.
-Each hour is predicted before it is seen. The flow drops during maintenance, and no one has told the model when.
+Each hour is predicted before it is seen. The flow drops during maintenance, and the model is not told when.
 """
 
 

@@ -25,7 +25,7 @@ def option(metavar: str, help: str, *names: str) -> Any:
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn each field of a command's dataclass parameters into an option of its own."""
+    """Turn each field of a command's dataclass parameters into an option, under the class's `heading`."""
     parameters = inspect.signature(command).parameters
     groups: dict[str, Any] = {
         name: p.annotation for name, p in parameters.items() if dataclasses.is_dataclass(p.annotation)
@@ -35,6 +35,9 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         for name, parameter in parameters.items()
         for field in (inspect.signature(groups[name]).parameters.values() if name in groups else [parameter])
     ]
+    for group in groups.values():
+        for field in dataclasses.fields(group):
+            get_args(field.type)[1].rich_help_panel = group.heading
 
     @functools.wraps(command, assigned=("__name__", "__doc__"))
     def flattened(**values: Any) -> None:
@@ -56,6 +59,8 @@ def names_in(values: list[str] | None) -> list[str]:
 
 @dataclass
 class ColumnFlags:
+    heading = "Columns"
+
     target: Annotated[str | None, option("COL", "The column to predict.")] = None
     features: Annotated[
         list[str] | None,
@@ -97,6 +102,8 @@ class ColumnFlags:
 
 @dataclass
 class SpellingFlags:
+    heading = "The file's spelling, where it is not found by itself"
+
     missing: Annotated[
         list[str] | None, option("VALUE", "A cell that means no value, such as -200. Repeatable.")
     ] = None
@@ -127,6 +134,8 @@ class SpellingFlags:
 
 @dataclass
 class ResultFlags:
+    heading = "Results"
+
     json: Annotated[bool, typer.Option("--json", help="Print the reports and alerts as JSON.")] = False
     output: Annotated[
         Path | None,
@@ -164,7 +173,9 @@ def _setting_flag(name: str) -> tuple[str, Any, None]:
 
 
 SettingFlags: Any = dataclasses.make_dataclass(
-    "SettingFlags", [_setting_flag(name) for name in FleetSettings.model_fields if name not in NOT_FLAGS]
+    "SettingFlags",
+    [_setting_flag(name) for name in FleetSettings.model_fields if name not in NOT_FLAGS],
+    namespace={"heading": "Settings, all optional"},
 )
 
 

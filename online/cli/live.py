@@ -62,6 +62,8 @@ class PrometheusFlags:
 
 @dataclass
 class LiveFlags(PrometheusFlags):
+    heading = "Prometheus and Kafka"
+
     kafka_config: Annotated[
         Path | None, option("FILE", "librdkafka's properties, such as credentials, as name=value lines.")
     ] = None

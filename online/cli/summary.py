@@ -15,6 +15,7 @@ from online.tracking.fleet import Fleet
 from online.tracking.overview import overview
 from online.tracking.report import Report
 from online.tracking.tracker import Scores
+from online.tracking.verdict import verdict_of
 
 KEPT_ALERTS = 10_000
 SHOWN_ALERTS = 8
@@ -68,12 +69,10 @@ def as_json(fleet: Fleet, episodes: Episodes) -> Iterator[str]:
 
 def in_words(fleet: Fleet, episodes: Episodes, facts: dict[str, Any]) -> str:
     keys = fleet.keys()
-    results = _stream(keys[0], fleet.report(keys[0])) if len(keys) == 1 else _streams(fleet)
+    results = _stream(fleet, keys[0]) if len(keys) == 1 else _streams(fleet)
     sections = [results, _alerts(episodes, with_keys=len(keys) > 1), input_lines(facts)]
-    return (
-        "\n\n".join("\n".join(map(_wrapped, lines)) for section in sections if (lines := list(section)))
-        + "\n"
-    )
+    paragraphs = ("\n".join(map(_wrapped, section)).strip("\n") for section in sections)
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
 def _wrapped(line: str) -> str:
@@ -87,22 +86,34 @@ def _events(events: int, skipped: int) -> str:
     )
 
 
-def _stream(key: str, report: Report) -> Iterator[str]:
+def _stream(fleet: Fleet, key: str) -> Iterator[str]:
+    report = fleet.report(key)
     firing = f" ({', '.join(report.firing)})" if report.firing else ""
     yield f"{key}: {_events(report.events, report.skipped)}. Status: {_STATUS[report.status]}{firing}."
+    yield verdict_of(report, fleet.alerts(key)).headline
     if report.loss is None:
         yield f"The account of the loss starts after {report.warmup:,} events."
     else:
-        yield from _radii(report)
         yield ""
         yield from _ledger(report)
-    if lags := sum(name.startswith("y[-") for name in report.coefficients or ()):
-        yield f"The model also uses the last {counted(lags, 'target')}."
+        yield ""
+        yield from _radii(report)
+    yield from _added_terms(report)
     if report.missing_features:
         yield f"{counted(report.missing_features, 'missing feature value')} took the running mean."
     if report.other_levels:
         yield f'{counted(report.other_levels, "text value")} past the cap on levels counted as "other".'
     yield from report.notes
+
+
+def _added_terms(report: Report) -> Iterator[str]:
+    names = list(report.coefficients or ())
+    lags = sum(name.startswith("y[-") for name in names)
+    terms = [f"the last {counted(lags, 'target')}"] if lags else []
+    if periods := [period for period in ("day", "week") if f"sin(1/{period})" in names]:
+        terms.append(f"the time of {' and '.join(periods)}")
+    if terms:
+        yield f"The model also uses {' and '.join(terms)}."
 
 
 def _mean(report: Report, total: float | None) -> float | None:

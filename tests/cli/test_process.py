@@ -43,6 +43,7 @@ def test_each_line_of_standard_input_is_answered_before_the_next(start, header, 
     send(process, header + line.format(4))
     assert process.stdout.readline().startswith("line,target,prediction,loss")
     assert process.stdout.readline().split(",")[1:3] == ["4.0", "0.0"]
+    assert line_with("Features", process.stderr) == "Features: x.\n"
     send(process, line.format(6.5))
     assert process.stdout.readline().split(",")[1:3] == ["6.5", "4.0"]
     assert "y: 2 events" in process.communicate()[1]

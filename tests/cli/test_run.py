@@ -50,13 +50,20 @@ def test_every_setting_is_a_flag(online):
     ] == list(NOT_FLAGS)
 
 
-def test_the_summary_leads_with_the_usable_radius(online, events):
+def test_the_help_groups_the_options(online):
+    words = online("run", "--help").words
+    assert "Columns: --target" in words
+    assert "Prometheus and Kafka: --prometheus" in words
+
+
+def test_the_summary_gives_a_verdict_and_the_usable_radius_first(online, events):
     events.head(1500).write_csv("in.csv")
     flags = (*RUN, "--features", "a,b", "--fail-on-alert")
     result, report = online(*flags), online(*flags, "--json").streams["y"]
     lines = result.out.splitlines()
     assert (result.status, lines[0]) == (0, "y: 1,500 events. Status: ok.")
-    assert f"within {report['risk_radius']:.4g} of the best" in lines[1]
+    assert lines[1].startswith("All is well")
+    assert result.words.index(f"within {report['risk_radius']:.4g} of the best") < result.words.index("ERM")
     assert f"Loss {report['loss']:,.0f}" in result.words
     assert "No alert fired. Features: a, b." in result.words
 
@@ -188,7 +195,7 @@ def test_the_demo_finds_the_fall_in_its_real_stream(online):
     result = online("demo", "--json")
     assert [report["events"] for report in result.streams.values()] == [1268]
     assert any(alert["direction"] == "down" for alert in result.alerts)
-    assert "price of learning" in online("demo").out
+    assert "uses the last 3 targets and the time of day and week." in online("demo").words
 
 
 @pytest.mark.parametrize(
@@ -196,6 +203,8 @@ def test_the_demo_finds_the_fall_in_its_real_stream(online):
     [
         ("hour.csv", "--target cnt --time dteday,hr", 17379, 0, "function of 'casual', 'registered'"),
         ("AirQualityUCI.csv", "--target CO(GT) --missing -200", 7674, 1683, "Time: Date + Time."),
+        ("AirQualityUCI.csv", "--target CO(GT)", 9357, 0, "pass --missing -200."),
+        ("pollution.csv", "--target pm2.5", 41757, 2067, "Time: year + month + day + hour."),
         ("pollution.csv", "--target pm2.5 --time year,month,day,hour", 41757, 2067, "No (row numbers)"),
     ],
 )
