@@ -6,6 +6,7 @@ from statistics import fmean
 
 from river import base
 
+from online.predictors.schema import as_number
 from online.tracking.alerts import Alert
 from online.tracking.monitor import Monitor
 
@@ -44,17 +45,21 @@ class LossDriftDetector(base.DriftDetector):
         self._changes: list[Alert] = []
         self._monitor = Monitor(
             "mean",
-            on_alert=self._changes.append,
+            on_alert=self._note,
             false_alert_every=self.false_alert_every,
             min_share=self.min_share,
         )
+
+    def _note(self, alert: Alert) -> None:
+        """Not the list's own `append`: a deep copy of that would still fill the original's list."""
+        self._changes.append(alert)
 
     def update(self, x: float) -> None:
         if self._drift_detected:
             self._reset()
         usual = self._monitor.observe(None, x)
-        if x is not None and isfinite(x):
-            self._recent.append(x)
+        if isfinite(loss := as_number("x", x)):
+            self._recent.append(loss)
         if self._changes:
             self._react(usual)
 

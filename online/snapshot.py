@@ -24,10 +24,16 @@ def write(file: IO[bytes], header: dict[str, Any], records: list[Words]) -> None
     header = {"format": "online-state", "version": FORMAT_VERSION, "words": list(map(len, records)), **header}
     with zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so equal states give equal bytes.
-        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header))
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, default=_plain))
         with archive.open(zipfile.ZipInfo(_WORDS), "w", force_zip64=True) as stream:
             for words in records:
                 stream.write(words.astype("<f8", copy=False).data.cast("B"))
+
+
+def _plain(value: Any) -> Any:
+    if not isinstance(value, np.generic):
+        raise TypeError(f"state holds JSON values only, not {type(value).__name__}: {value!r:.60}")
+    return value.item()
 
 
 def read(file: IO[bytes], name: str) -> tuple[dict[str, Any], list[Words]]:

@@ -94,15 +94,20 @@ class LinearSystem:
         return np.asarray(np.linalg.qr(np.vstack([past, rows]), "r"))
 
     def minimise(self, summary: Any, events: int) -> tuple[Vector, float]:
-        left, scales, right = np.linalg.svd(summary[:-1, :-1])
-        excited = scales > 1e-13 * scales[0]
+        # So that a small input is not lost beside a large one, the rank is judged in each one's own units,
+        # and the largest go first, which keeps the digits of the small singular values.
+        inputs = summary[:-1, :-1]
+        sizes = np.linalg.norm(inputs, axis=0)
+        rank, order = np.linalg.matrix_rank(inputs / np.where(sizes > 0, sizes, 1), 1e-13), np.argsort(-sizes)
+        left, scales, right = np.linalg.svd(inputs[:, order])
+        excited = (np.arange(len(scales)) < rank) & (scales > 0)
         pulls, squares = (scales * (summary[:-1, -1] @ left))[excited], scales[excited] ** 2
         penalty, action = 0.0, pulls / squares
         # On the ball's edge the solution is a ridge fit. Newton's steps on 1/‖g‖ rise to its penalty.
         while (norm := np.linalg.norm(action)) > self.radius * (1 + 1e-12):
             penalty += (norm / self.radius - 1) * norm**2 / (action**2 / (squares + penalty)).sum()
             action = pulls / (squares + penalty)
-        action = action @ right[excited]
+        action = (action @ right[excited])[np.argsort(order)]
         return action, ((summary @ np.append(action, -1)) ** 2).sum() / events
 
     def complexity(self, summary: Any) -> tuple[float, float]:

@@ -79,8 +79,8 @@ class ERMTracker:
     def _rows(self, parts: tuple[ArrayLike, ...]) -> np.ndarray:
         try:
             rows = np.column_stack([np.asarray(part, dtype=np.float64) for part in parts])
-        except ValueError as error:
-            raise ValueError(f"each part must hold numbers, one entry or row per event: {error}") from None
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"each part must hold numbers, one entry or row per event: {error}") from None
         if rows.ndim != 2 or (len(rows) and self._width and rows.shape[1] != self._width):
             raise ValueError(
                 f"events must be rows of {self._width or 'some'} numbers, not shape {rows.shape[1:]}"

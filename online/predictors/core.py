@@ -1,5 +1,6 @@
 """A state record together with the names of its columns. A predictor and its monitor share one."""
 
+import hashlib
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -7,11 +8,26 @@ import numpy as np
 
 from online.kernels.fit import Fit
 from online.kernels.predictor import Predictor
-from online.kernels.records import Record, Vector, Words, aligned_copy
+from online.kernels.records import Record, Vector, Words, aligned_copy, leaves
 from online.kernels.sample import FIRST_ROWS, SAMPLE_ROWS, Sample
 from online.predictors.packing import NO_PLAN, Desk, Pattern, pattern_of, plan_of
 from online.predictors.schema import MAX_COLUMNS, Schema, arrival_order, as_number
-from online.predictors.tables import Indices
+from online.predictors.series import Indices
+from online.snapshot import StateError
+
+
+def fields_digest(record: type[Record]) -> str:
+    """Changes with the record's fields. Kernels check no bounds, so they must never meet other fields."""
+    fields = [(name, at, field.kind is int, shape) for name, at, field, shape in leaves(record)]
+    return hashlib.sha256(repr(fields).encode()).hexdigest()[:16]
+
+
+def _unpickle(
+    record: type[Record], digest: str, schema: Schema, sizes: dict[str, int], words: bytes, desk: Desk
+) -> "Core":
+    if digest != fields_digest(record):
+        raise StateError("this was pickled by a release of online with other state fields")
+    return Core(record, schema, sizes, aligned_copy(np.frombuffer(words)), desk)
 
 
 class Core:
@@ -28,8 +44,10 @@ class Core:
         desk.fit(sizes["width"])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = None, {"monitored": self.monitored}
-        return Core, (self.record, self.schema, self.sizes, self.words, self.desk), state
+        """The words go as bytes: an array would come back unaligned, or mapped read-only by joblib or Ray."""
+        with self.desk.lock:
+            parts = self.record, fields_digest(self.record), self.schema, self.sizes, self.words.tobytes()
+        return _unpickle, (*parts, self.desk), (None, {"monitored": self.monitored})
 
     @property
     def model(self) -> Predictor:

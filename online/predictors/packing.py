@@ -12,7 +12,7 @@ import numpy as np
 from online.kernels.event import Event
 from online.kernels.lanes import LANES
 from online.predictors.schema import MAX_COLUMNS, Schema
-from online.predictors.tables import Indices
+from online.predictors.series import Indices
 
 Fields: TypeAlias = tuple[Hashable, ...]
 # What the kernels may read from a dict by themselves: the columns of its features, all numeric, and their names.

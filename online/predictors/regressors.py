@@ -14,7 +14,8 @@ from online.kernels.records import Vector
 from online.predictors.core import Core
 from online.predictors.packing import Desk
 from online.predictors.schema import INTERCEPT, Encoding, as_number, schema_of
-from online.predictors.tables import Table, as_numbers
+from online.predictors.series import as_numbers
+from online.predictors.tables import Table
 
 _NO_TARGETS = np.empty(0)
 _MEMORIES = {kernels.ADAPTIVE: 128.0, kernels.CORRECTIONS: 256.0}
@@ -90,17 +91,31 @@ class Regressor(base.Regressor):
 
     def predict_many(self, X: Any) -> Any:
         """Predictions as an array for an array, and as a series of the same library for a data frame."""
-        predictions = self._run(Table(X), _NO_TARGETS)
-        if isinstance(X, (np.ndarray, list, tuple, dict)):
+        table = Table(X)
+        self._check_naming(table)
+        predictions = self._run(table, _NO_TARGETS)
+        if isinstance(X, np.ndarray):
             return predictions
+        from narwhals.dependencies import is_into_dataframe
         from river.utils import dataframe
 
+        if not is_into_dataframe(X):
+            return predictions
         return dataframe.to_native_series(predictions, name=None, like=dataframe.into_frame(X))
 
     @property
     def skipped(self) -> int:
         """Events not learnt, because the target was missing, not finite or a lone outlier."""
         return self._core.model.skipped
+
+    def _check_naming(self, table: Table) -> None:
+        """An array after a data frame, or the reverse, would get the same prediction for every row."""
+        learnt, given = self._core.schema.features, table.fields
+        if learnt and given and learnt.isdisjoint(given) and ("x0" in learnt or "x0" in given):
+            raise ValueError(
+                f"X has the columns {list(given)!r:.100}, but the model has learnt "
+                f"{sorted(learnt, key=str)!r:.100}; an array's columns are named x0, x1, …"
+            )
 
     def _run(self, table: Table, y: Vector) -> Vector:
         core, predictions, done = self._core, np.empty(table.rows), 0

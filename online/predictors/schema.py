@@ -58,16 +58,26 @@ def level_of(number: float) -> str:
     return str(int(number)) if number.is_integer() else repr(number)
 
 
+def plain_text(value: Any) -> str:
+    """Like `str`, but a text enum gives its value, as it does in a data frame."""
+    return str.__str__(value) if isinstance(value, str) else str(value)
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, or the missing value of pandas or of a masked array, which this need not import."""
+    if isinstance(value, (float, np.floating)):
+        return isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "MaskedConstant")
+
+
 def as_number(name: object, value: Any, wording: str = "{}") -> float:
     """A number or a missing value as a float; anything else is refused by name."""
-    if value is None:
-        return nan
     if isinstance(value, (float, int, Number, np.bool_)) and not isinstance(value, (complex, np.timedelta64)):
         try:
             return float(value)  # type: ignore[arg-type]
         except OverflowError:
             return nan
-    if type(value).__name__ == "NAType":  # pandas' missing value, without importing pandas
+    if is_missing(value):
         return nan
     raise TypeError(f"{wording.format(name)} must be a number, not {type(value).__name__}: {value!r:.60}")
 
@@ -98,7 +108,18 @@ class Schema:
 
     @cached_property
     def names(self) -> list[Hashable]:
-        return [name_of(column) for column in self.columns]
+        """All differ, also as text. A plain feature keeps its name; a column that clashes gets a prime."""
+        names = [name_of(column) for column in self.columns]
+        taken: set[str] = set()
+        for place in sorted(range(len(names)), key=lambda at: self.columns[at] != ((names[at], None),)):
+            while str(names[place]) in taken:
+                names[place] = f"{names[place]}'"
+            taken.add(str(names[place]))
+        return names
+
+    @cached_property
+    def features(self) -> set[Hashable]:
+        return {field for column in self.columns for field, level in column if level != BUILT_IN}
 
     @cached_property
     def groups(self) -> list[int]:
@@ -125,7 +146,7 @@ class Schema:
             if isinstance(value, str):
                 if field not in categorical:
                     self.check_kind(field, True, value)
-                factors[field] = (field, str(value)), 1.0
+                factors[field] = (field, plain_text(value)), 1.0
                 continue
             number = value if type(value) is float else as_number(field, value, "feature {!r}")
             if isnan(number):

@@ -1,6 +1,6 @@
 """Arrays and data frames as the kernels take them. A table gives the same columns as its rows would."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Hashable, Mapping, Sequence, Sized
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,103 +8,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from online.kernels.records import Matrix, Vector
-from online.predictors.schema import Column, Encoding, Schema, arrival_order, as_number, level_of
-
-Indices = NDArray[np.int64]
-
-
-class Coded(NamedTuple):
-    """Text as numbers: row i holds `levels[codes[i]]`, where None is a missing value."""
-
-    codes: Indices
-    levels: list[Any]
+from online.predictors.schema import Column, Encoding, Schema, arrival_order, level_of
+from online.predictors.series import Coded, Indices, as_array, library_of, read_column, read_series
 
 
-def code_text(texts: Any, name: str = "text") -> Coded:
-    """Levels are in the order of their first row, with None last."""
-    import polars as pl
-
-    try:
-        plain = (
-            texts.tolist()
-            if isinstance(getattr(texts, "dtype", None), np.dtype) and texts.dtype == object
-            else texts
-        )
-        series = pl.Series(plain, strict=not isinstance(plain, list)).cast(pl.String)
-    except (TypeError, pl.exceptions.PolarsError) as error:
-        raise TypeError(f"{name} must hold one text or integer per row") from error
-    levels = series.drop_nulls().unique(maintain_order=True)
-    codes = series.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(len(levels)).to_numpy()
-    return Coded(codes, levels.to_list() + [None] * series.has_nulls())
-
-
-def as_numbers(name: str, values: Any, rows: int | None = None) -> Vector:
-    """One number per row, with NaN for the missing."""
-    array = np.asarray(values)
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.ndim != 1 or rows not in (None, len(array)):
-        expected = "one value per row" if rows is None else f"one value for each of {rows} rows"
-        raise ValueError(f"{name} must hold {expected}, but has shape {array.shape}")
-    if array.dtype.kind not in "fiub":
-        array = np.array([as_number(name, value) for value in np.asarray(values, object).ravel()])
-    return np.ascontiguousarray(array, np.float64)
-
-
-def _read_column(name: Hashable, values: Any) -> Vector | Coded:
-    array = np.asarray(values)
-    if array.dtype.kind in "OUT" and any(isinstance(value, str) for value in array):
-        if array.dtype.kind == "O":
-            for value in array:
-                if not isinstance(value, str) and not np.isnan(as_number(f"feature {name!r}", value)):
-                    raise TypeError(f"feature {name!r} mixes text and numbers, such as {value!r}")
-        return code_text([value if isinstance(value, str) else None for value in array.tolist()])
-    if array.dtype.kind in "mM":
-        raise TypeError(f"feature {name!r} holds times; pass it as `time`, or turn it into a number")
-    return as_numbers(f"feature {name!r}", array)
-
-
-def _read_series(name: Hashable, series: Any) -> Vector | Coded:
-    """A column of polars, pandas or Arrow, or a plain sequence."""
-    library = type(series).__module__.partition(".")[0]
-    if library in ("polars", "pyarrow"):
-        import polars as pl
-
-        series = pl.Series(series) if library == "pyarrow" else series
-        if series.dtype in (pl.String, pl.Categorical, pl.Enum):
-            return code_text(series)
-        if series.dtype.is_numeric() or series.dtype == pl.Boolean:
-            return (series if series.dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
-    elif library == "pandas":
-        if series.dtype.kind in "fiub":
-            return series.to_numpy(np.float64, na_value=np.nan)
-        if series.dtype in ("str", "string"):
-            return code_text(series.to_numpy(object, na_value=None))
-    return _read_column(name, np.asarray(series, object if isinstance(series, Sequence) else None))
-
-
-def _columns_of(X: Any) -> Iterable[tuple[Hashable, Any]]:
+def columns_of(X: Any, rows: int | None) -> dict[Hashable, Any]:
     if hasattr(X, "items"):  # a dict of columns, or pandas
-        return X.items()
-    if hasattr(X, "get_columns"):  # polars; narwhals would add 50 µs a column
-        return ((series.name, series) for series in X.get_columns())
-    import narwhals as nw
-
-    return ((series.name, series.to_native()) for series in nw.from_native(X, eager_only=True).iter_columns())
-
-
-def _read_frame(X: Any) -> tuple[dict[Hashable, Vector | Coded], int]:
-    fields: dict[Hashable, Vector | Coded] = {}
-    for name, series in _columns_of(X):
-        if name in fields:
+        pairs = X.items()
+    elif hasattr(X, "get_columns"):  # polars; narwhals would add 50 µs a column
+        pairs = zip(X.columns, X.get_columns(), strict=True)
+    elif library_of(X) == "pyarrow" and hasattr(X, "column_names"):
+        pairs = zip(X.column_names, X.columns, strict=True)
+    else:
+        raise TypeError(f"X must be a 2-D array, a data frame or a dict of columns, not {type(X).__name__}")
+    columns = {}
+    for name, series in pairs:
+        if name in columns:
             raise ValueError(f"X has two columns named {name!r}")
-        if not isinstance(series, Sized) or isinstance(series, str):
+        if not isinstance(series, Sized) or isinstance(series, (str, Mapping)):
             raise TypeError(f"X must be a table or a dict of columns, but {name!r} holds one value")
-        fields[name] = _read_series(name, series)
-    lengths = {len(data.codes if isinstance(data, Coded) else data) for data in fields.values()}
-    if len(lengths) > 1:
+        columns[name] = series
+    if len(lengths := set(map(len, columns.values()))) > 1:
         raise ValueError(f"the columns of X differ in length: {sorted(lengths)}")
-    return fields, lengths.pop() if lengths else len(X)
+    _check_rows(lengths.pop() if lengths else rows, rows)
+    return columns
+
+
+def _check_rows(found: int | None, rows: int | None) -> None:
+    if rows not in (None, found):
+        raise ValueError(f"X has {found} rows, but y has {rows}")
+
+
+def array_columns(array: NDArray[Any]) -> dict[Hashable, Any]:
+    return {f"x{j}": column for j, column in enumerate(array.T)}
 
 
 class Group(NamedTuple):
@@ -147,33 +83,27 @@ class Table:
                 raise ValueError("X is needed, to tell the number of rows")
             self.fields, self.rows = {}, rows
         elif isinstance(X, (np.ndarray, Sequence)):
-            self._read_array(X)
+            self._read_array(X if rows != 0 or len(X) else np.empty((0, 0)))
         else:
-            self.fields, self.rows = _read_frame(X)
+            columns = columns_of(X, rows)
+            self.fields = {name: read_series(name, series) for name, series in columns.items()}
+            self.rows = len(next(iter(columns.values()), X))
         if rows is not None and not self.fields:
             self.rows, self._matrix = rows, None
-        if rows not in (None, self.rows):
-            raise ValueError(f"X has {self.rows} rows, but y has {rows}")
+        _check_rows(self.rows, rows)
 
     def _read_array(self, X: Any) -> None:
-        array = np.asarray(X)
+        array = as_array("X", X)
         if array.ndim != 2:
-            raise ValueError(f"X must be a 2-D array or a data frame, but has shape {array.shape}")
+            hint = "; put dicts in a data frame" if array.size and isinstance(array.flat[0], Mapping) else ""
+            raise ValueError(f"X must be a 2-D array or a data frame, but has shape {array.shape}{hint}")
         self.rows = len(array)
         if array.dtype.kind in "fiub":
             self._matrix = np.ascontiguousarray(array, np.float64)
-            self.fields = {f"x{j}": column for j, column in enumerate(self._matrix.T)}
+            self.fields = array_columns(self._matrix)
         else:
-            columns = np.asarray(X, object).T
-            self.fields = {f"x{j}": _read_column(f"x{j}", column) for j, column in enumerate(columns)}
-
-    def dicts(self) -> Iterator[dict[Hashable, Any]]:
-        columns = [
-            [data.levels[code] for code in data.codes] if isinstance(data, Coded) else data.tolist()
-            for data in self.fields.values()
-        ]
-        for row in range(self.rows):
-            yield {field: column[row] for field, column in zip(self.fields, columns, strict=True)}
+            columns = array_columns(array if array.dtype == object else np.asarray(X, object))
+            self.fields = {name: read_column(name, column) for name, column in columns.items()}
 
     def encode(self, encoding: Encoding) -> "Encoded":
         groups = {

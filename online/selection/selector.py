@@ -13,7 +13,8 @@ from online.predictors.core import Core
 from online.predictors.packing import Desk
 from online.predictors.regressors import make_room
 from online.predictors.schema import INTERCEPT, Encoding, built_in, schema_of
-from online.predictors.tables import Indices, Table, as_numbers
+from online.predictors.series import Indices, as_numbers
+from online.predictors.tables import Table
 from online.selection.losses import exact_events
 from online.selection.results import Selection
 from online.selection.search import Space, rank
@@ -59,7 +60,8 @@ class Selector:
         self.candidates = None if candidates is None else [_names("a candidate", one) for one in candidates]
         if not self.alphas or self.candidates == []:
             raise ValueError("alphas and candidates must not be empty")
-        self._encoding = Encoding(frozenset(_names("categorical", categorical)))
+        categorical = [categorical] if isinstance(categorical, str) else _names("categorical", categorical)
+        self._encoding = Encoding(frozenset(categorical))
         self._desk = Desk()
         self._cores: list[Core] = []  # one per α, made at the first event
 
@@ -139,10 +141,14 @@ class Selector:
         return Selection(events=events, skipped=survey.model.skipped, best=best, rankings=rankings)
 
     def _sets(self, features: list[Hashable]) -> list[frozenset[int]] | None:
+        for what, names in (
+            ("categorical", self._encoding.categorical),
+            *(("a candidate", names) for names in self.candidates or ()),
+        ):
+            if unknown := [name for name in names if name not in features]:
+                raise ValueError(f"{what} names {unknown[0]!r}, which is not among the features {features}")
         if self.candidates is None:
             return None
-        for name in (name for names in self.candidates for name in names if name not in features):
-            raise ValueError(f"a candidate names {name!r}, which is not among the features {features}")
         return [frozenset(map(features.index, names)) for names in self.candidates]
 
 

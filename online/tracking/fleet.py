@@ -1,7 +1,8 @@
 """`Fleet`: events, batches and late labels for one monitored stream per key."""
 
 import os
-from collections.abc import Callable, Sized
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,13 @@ import numpy as np
 from online.kernels import batch
 from online.kernels.history import WEEK
 from online.kernels.records import Matrix, Vector
-from online.predictors.schema import as_number
+from online.predictors.schema import as_number, plain_text
 from online.tracking.alerts import Alert
 from online.tracking.fleet_batch import FleetBatch
 from online.tracking.fleet_state import FleetState
 from online.tracking.inputs import Labels, labels_of, version_code
-from online.tracking.intervals import interval_of
-from online.tracking.monitor import notify
+from online.tracking.intervals import checked_level, interval_of
+from online.tracking.monitor import checked_callback, notify
 from online.tracking.pending import Outcome, Ticket
 from online.tracking.roster import text_of
 from online.tracking.streams import Opening, open_stream
@@ -54,10 +55,16 @@ class Fleet(FleetState):
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
-        self.on_alert = on_alert
+        if threads is not None and not (isinstance(threads, int) and threads >= 1):
+            raise ValueError(f"threads must be a whole number of at least 1, not {threads!r}")
+        self.on_alert = checked_callback(on_alert)
         self.threads = threads or min(os.cpu_count() or 1, MAX_THREADS)
         self._blanks: dict[tuple[str | None, Opening], Tracker] = {}
         self._budgeted = -1  # the number of streams that the page budget was last shared among
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        load = partial(type(self).load, on_alert=self.on_alert, threads=self.threads)
+        return load, (self.to_bytes(self.note),)
 
     def observe(
         self, key: Any, x: Any, y: Any, prediction: Any = None, time: Any = None, model_version: Any = None
@@ -73,6 +80,7 @@ class Fleet(FleetState):
                 now,
                 lambda tracker: tracker.observe(x, y, prediction, time, model_version),
             )
+            self.roster.last_seen[slot] = now
             changes = self._attend(slot) if attend else None
         if changes:
             notify(self.on_alert, changes)
@@ -124,6 +132,7 @@ class Fleet(FleetState):
         level: float = 0.9,
     ) -> tuple[float, tuple[float, float]]:
         """`predict`, returning also the interval around what was served."""
+        level = checked_level(level)
         with self.lock:
             stream = self._serve(key, x, id, prediction, time, model_version).stream
             served = self._desk.event.served
@@ -160,8 +169,7 @@ class Fleet(FleetState):
         return self._blanks[case]
 
     def _blank_for_event(self, key: Any, x: Any, prediction: Any, time: Any) -> Tracker:
-        opening = Opening(prediction is not None, isinstance(x, Sized) and len(x) > 0, time is not None)
-        return self._blank(text_of("a key", key), opening)
+        return self._blank(text_of("a key", key), Opening.of(prediction is not None, x, time))
 
     def _admit(
         self, key: Any, x: Any, prediction: Any, time: Any, now: float, load: Callable[[Tracker], Any]
@@ -171,9 +179,7 @@ class Fleet(FleetState):
         slot = roster.slots.get(key if type(key) is str else text_of("a key", key))
         if slot is not None:
             roster.moved.add(slot)
-            loaded = load(roster.trackers[slot])
-            roster.last_seen[slot] = now
-            return slot, loaded
+            return slot, load(roster.trackers[slot])
         roster.check_room(1, 0)
         blank, held = self._blank_for_event(key, x, prediction, time), roster.bytes
         tracker = Tracker(blank.settings, blank.core.copy(self._desk), blank.watching)
@@ -181,7 +187,7 @@ class Fleet(FleetState):
             loaded = load(tracker)
         finally:
             roster.bytes = held  # `add` counts the stream whole
-        return roster.add([str(key)], [tracker], now)[0], loaded
+        return roster.add([plain_text(key)], [tracker], now)[0], loaded
 
     def _attend(self, slot: int) -> list[tuple[str, Alert]]:
         self.roster.moved.add(slot)
@@ -200,14 +206,15 @@ class Fleet(FleetState):
             )
             tracker.serve(x, prediction, time)
             return tracker
-        now = self._tick(0)
+        now, code = self._tick(0), version_code(version)
+        self.pending.expire(now)
         if name in self.pending.tickets:
             self.pending.tickets[name].lay_out(self._desk.event)
             return self.roster.trackers[self.roster.slots[key]]
         slot, _ = self._admit(key, x, prediction, time, now, lambda t: t.serve(x, prediction, time, True))
         tracker, event = self.roster.trackers[slot], self._desk.event
         event.served.number = self.pending.issued = self.pending.issued + 1
-        self.pending.add(name, Ticket.take(event, tracker.core.sizes["width"], now, version_code(version)))
+        self.pending.add(name, Ticket.take(event, tracker.core.sizes["width"], now, code))
         return tracker
 
     def _run(self, keys: Any, X: Any, labels: Labels, outputs: int) -> Matrix:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -12,7 +13,8 @@ from online.kernels.event import Event
 from online.kernels.records import Matrix
 from online.predictors.packing import Desk
 from online.predictors.schema import Encoding, Schema
-from online.predictors.tables import Encoded, Indices, Table, code_text
+from online.predictors.series import Indices, code_text
+from online.predictors.tables import Encoded, Table
 from online.tracking.alerts import Alert
 from online.tracking.inputs import Labels
 from online.tracking.roster import Roster, text_of
@@ -26,7 +28,7 @@ class FleetBatch:
     def __init__(self, roster: Roster, desk: Desk, keys: Any, X: Any, labels: Labels) -> None:
         self.roster, self.desk, self.labels = roster, desk, labels
         self.table = Table(X, len(labels.y))
-        self.codes, self.keys = code_text(keys, "keys")
+        self.codes, self.keys = code_text(keys, "keys", partial(text_of, "a key"))
         if len(self.codes) != self.table.rows:
             raise ValueError(f"keys has {len(self.codes)} rows, but y has {self.table.rows}")
         if self.keys and self.keys[-1] is None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from online import snapshot
 from online.predictors.packing import Desk
+from online.predictors.schema import plain_text
 from online.tracking import saving
 from online.tracking.alerts import Alert
 from online.tracking.overview import counters_of
@@ -47,7 +48,7 @@ class FleetState:
         return len(self.roster.keys)
 
     def __contains__(self, key: Any) -> bool:
-        return str(key) in self.roster.slots
+        return plain_text(key) in self.roster.slots
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.keys())
@@ -70,7 +71,7 @@ class FleetState:
             return self.roster.trackers[self._slot(key)].alerts
 
     def labels(self, key: Any) -> dict[str, str]:
-        return dict(self._labels.get(str(key), {}))
+        return dict(self._labels.get(plain_text(key), {}))
 
     def set_labels(self, key: Any, labels: Mapping[str, str]) -> None:
         """Give a stream labels, such as a team, that reach its metrics. They replace any that it had."""
@@ -95,10 +96,9 @@ class FleetState:
         with self.lock:
             now, idle = self.clock(), self.settings.expire_after or np.inf
             self.pending.expire(now)
-            keys = [
-                self.roster.keys[slot]
-                for slot in np.flatnonzero(now - self.roster.last_seen[: len(self)] > idle)
-            ]
+            slots = np.flatnonzero(now - self.roster.last_seen[: len(self)] > idle)
+            serving = self.pending.keys_since(now - idle) if len(slots) else ()
+            keys = [key for slot in slots if (key := self.roster.keys[slot]) not in serving]
             self._remove(keys)
             self.counts["expired_streams"] += len(keys)
             self._swept = now
@@ -155,7 +155,9 @@ class FleetState:
             slot, roster = self._slot(key), self.roster
             tracker = roster.trackers[slot]
             copy = Tracker(tracker.settings, tracker.core.copy(twin._desk), tracker.watching)
-            twin._take([str(key)], [copy], roster.first_seen[slot], roster.last_seen[slot], "the fleet")
+            twin._take(
+                [plain_text(key)], [copy], roster.first_seen[slot], roster.last_seen[slot], "the fleet"
+            )
         return twin
 
     def bookkeeping(self) -> tuple[dict[str, Any], dict[str, dict[str, str]]]:
@@ -205,7 +207,7 @@ class FleetState:
     def _slot(self, key: Any) -> int:
         if key not in self:
             raise KeyError(f"the fleet has no stream {key!r:.60}")
-        return self.roster.slots[str(key)]
+        return self.roster.slots[plain_text(key)]
 
     def _remove(self, keys: list[str]) -> None:
         for key in keys:

@@ -1,5 +1,6 @@
 """An event's time and model version, and a batch's per-row inputs, as the kernels take them."""
 
+from collections.abc import Sized
 from datetime import UTC, date, datetime
 from functools import lru_cache
 from hashlib import blake2b
@@ -9,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from online.kernels.records import Vector
-from online.predictors.schema import as_number
-from online.predictors.tables import as_numbers, code_text
+from online.predictors.schema import as_number, is_missing, level_of, plain_text
+from online.predictors.series import as_numbers, code_text
 
 _EPOCH, _UTC_EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST_SECONDS = 2.6e11  # the year 10000; anything later is milliseconds or worse
@@ -42,6 +43,10 @@ def _seconds_of_array(times: Any) -> Vector:
 
 def _times(time: Any, rows: int) -> Vector:
     array = np.asarray(time)
+    if not array.ndim:
+        return np.full(rows, seconds_of(time))
+    if array.dtype.kind == "m":
+        raise TypeError("time must hold datetimes or seconds since 1970, not durations")
     if array.dtype.kind == "M":
         array = _seconds_of_array(array)
     elif array.dtype.kind not in "fiu" or (np.abs(array) > _LATEST_SECONDS).any():
@@ -49,18 +54,23 @@ def _times(time: Any, rows: int) -> Vector:
     return as_numbers("time", array, rows)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=256, typed=True)
 def version_code(version: Any) -> float:
-    """A model version as a number that is exact in a float, and 0 only for None."""
-    if version is None:
+    """A model version as a number that is exact in a float, and 0 only for a missing one."""
+    if is_missing(version):
         return 0.0
-    return 1.0 + int.from_bytes(blake2b(str(version).encode(errors="replace"), digest_size=6).digest())
+    return 1.0 + int.from_bytes(blake2b(_spelt(version).encode(errors="replace"), digest_size=6).digest())
+
+
+def _spelt(version: Any) -> str:
+    """3 and 3.0 are one version, since pandas turns a column with a gap into floats."""
+    return level_of(float(version)) if isinstance(version, (float, np.floating)) else plain_text(version)
 
 
 def _versions(version: Any, rows: int) -> Vector:
-    if isinstance(version, (str, int, float)):
+    if isinstance(version, str) or not isinstance(version, Sized):
         return np.full(rows, version_code(version))
-    codes, levels = code_text(version, "model_version")
+    codes, levels = code_text(version, "model_version", _spelt)
     return as_numbers("model_version", np.array([version_code(level) for level in levels])[codes], rows)
 
 
@@ -71,10 +81,6 @@ class Labels(NamedTuple):
     given: Vector
     times: Vector
     versions: Vector
-
-    @property
-    def first_time(self) -> float | None:
-        return float(self.times[0]) if len(self.times) and not np.isnan(self.times[0]) else None
 
 
 def labels_of(y: Any, prediction: Any, time: Any, model_version: Any) -> Labels:

@@ -2,29 +2,36 @@
 
 from bisect import bisect
 from itertools import accumulate
-from math import inf, log
+from math import inf, isfinite, log
+from typing import Any
 
 from online.kernels.bands import LEVELS
 from online.kernels.event import Served
 from online.kernels.stream import Stream
+from online.predictors.schema import as_number
 
 # Most noise has quantiles that are close to linear in this coordinate.
 _DEPTHS = [0.0, *(-log(1 - level) for level in LEVELS)]
 
 
-def interval_of(stream: Stream, served: Served, level: float) -> tuple[float, float]:
-    if not 0 < level < 1:
+def checked_level(level: Any) -> float:
+    if not 0 < (number := as_number("level", level)) < 1:
         raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level!r}")
-    reach = inf
-    if served.scale < inf:
-        multipliers = [0.0, *stream.bands.multipliers.tolist()]
-        middle = _DEPTHS.index(-log(1 - 0.9))
-        # Rungs are calibrated apart. Ordering them outwards from the default keeps the intervals nested.
-        multipliers[middle:] = accumulate(multipliers[middle:], max)
-        multipliers[middle::-1] = accumulate(multipliers[middle::-1], min)
-        depth = -log(1 - level)
-        rung = min(bisect(_DEPTHS, depth), len(_DEPTHS) - 1) - 1
-        slope = (multipliers[rung + 1] - multipliers[rung]) / (_DEPTHS[rung + 1] - _DEPTHS[rung])
-        reach = served.scale * (multipliers[rung] + slope * (depth - _DEPTHS[rung]))
+    return number
+
+
+def interval_of(stream: Stream, served: Served, level: float) -> tuple[float, float]:
+    """It spans the bounds while the scale is unknown, and around a watched prediction that is missing."""
     prediction, lowest, highest = served.prediction, stream.lowest, stream.highest
+    if not (served.scale < inf and isfinite(prediction)):
+        return lowest, highest
+    multipliers = [0.0, *stream.bands.multipliers.tolist()]
+    middle = _DEPTHS.index(-log(1 - 0.9))
+    # Rungs are calibrated apart. Ordering them outwards from the default keeps the intervals nested.
+    multipliers[middle:] = accumulate(multipliers[middle:], max)
+    multipliers[middle::-1] = accumulate(multipliers[middle::-1], min)
+    depth = -log(1 - level)
+    rung = min(bisect(_DEPTHS, depth), len(_DEPTHS) - 1) - 1
+    slope = (multipliers[rung + 1] - multipliers[rung]) / (_DEPTHS[rung + 1] - _DEPTHS[rung])
+    reach = served.scale * (multipliers[rung] + slope * (depth - _DEPTHS[rung]))
     return min(max(prediction - reach, lowest), highest), max(min(prediction + reach, highest), lowest)

@@ -1,7 +1,8 @@
 """`Monitor`: the ledger, the intervals and the alerts of one stream."""
 
 import logging
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable
+from inspect import iscoroutinefunction
 from pathlib import Path
 from time import time as now
 from typing import Any, Self
@@ -17,16 +18,23 @@ from online.predictors.tables import Table
 from online.tracking import saving
 from online.tracking.alerts import Alert
 from online.tracking.inputs import Labels, labels_of
-from online.tracking.intervals import interval_of
+from online.tracking.intervals import checked_level, interval_of
 from online.tracking.report import Report, report_of
 from online.tracking.settings import Settings, validated
 from online.tracking.streams import Opening, new_model, open_stream
 from online.tracking.tracker import Scores, Tracker
 from online.tracking.verdict import as_html
-from online.tracking.wrapped import Wrapped
+from online.tracking.wrapped import Wrapped, split_batch
 
 log = logging.getLogger("online")
 _NONE = np.empty(0, np.int64)
+
+
+def checked_callback(callback: Any) -> Any:
+    """Refused now, since a fault in it would otherwise show only as a lost alert."""
+    if callback is not None and (not callable(callback) or iscoroutinefunction(callback)):
+        raise TypeError(f"on_alert must be a function, and not an async one: {callback!r:.60}")
+    return callback
 
 
 def notify(callback: Callable[..., None] | None, calls: Iterable[tuple[Any, ...]]) -> None:
@@ -40,6 +48,8 @@ def notify(callback: Callable[..., None] | None, calls: Iterable[tuple[Any, ...]
 
 def _settings_of(model: Any, alpha: float | None, settings: dict[str, Any]) -> Settings:
     implied: dict[str, Any] = {}
+    if isinstance(model, type):
+        raise TypeError(f"model must be an instance, such as {model.__name__}(), not a class")
     if isinstance(model, str):
         implied = {"model": model}
     elif isinstance(model, RunningMean):
@@ -87,7 +97,7 @@ class Monitor:
         **settings: Any,
     ) -> None:
         self.settings = _settings_of(model, alpha, settings)
-        self.on_alert = on_alert
+        self.on_alert = checked_callback(on_alert)
         self.model = new_model(self.settings) if model is None or isinstance(model, str) else model
         self.note: Any = None  # what `save` was given, after `load`
         self.last_seen: float | None = None  # when the last event came, by the clock
@@ -107,7 +117,7 @@ class Monitor:
         """A range that holds the target with this frequency. It is unbounded for the first few events."""
         with self._desk.lock:
             _, tracker = self._serve(x, prediction, time)
-            return interval_of(tracker.stream, self._desk.event.served, level)
+            return interval_of(tracker.stream, self._desk.event.served, checked_level(level))
 
     def observe(
         self, x: Any, y: Any, prediction: Any = None, time: Any = None, model_version: Any = None
@@ -118,7 +128,7 @@ class Monitor:
         try:
             tracker = self._tracker or self._open(prediction is not None, x, time)
             if self._wrapped:
-                prediction = self._wrapped.predict(tracker.core, x, prediction)
+                x, prediction = self._wrapped.predict(tracker.core, x, prediction)
             served, attend = tracker.observe(x, y, prediction, time, model_version)
             if self._tracker is None:
                 self._install(tracker)
@@ -200,9 +210,7 @@ class Monitor:
 
     def _open(self, supplied: bool, x: Any, time: Any) -> Tracker:
         """The stream that this first event would start. It is installed only once the event proves valid."""
-        opening = Opening(
-            supplied or bool(self._wrapped), isinstance(x, Sized) and len(x) > 0, time is not None
-        )
+        opening = Opening.of(supplied or bool(self._wrapped), x, time)
         core = open_stream(self.settings, opening, None if self._wrapped else self.model._core, self._desk)
         return Tracker(self.settings, core, opening.watching)
 
@@ -214,16 +222,17 @@ class Monitor:
     def _serve(self, x: Any, prediction: Any, time: Any) -> tuple[float, Tracker]:
         tracker = self._tracker or self._open(prediction is not None, x, time)
         if self._wrapped:
-            prediction = self._wrapped.predict(tracker.core, x, prediction)
+            x, prediction = self._wrapped.predict(tracker.core, x, prediction)
         return tracker.serve(x, prediction, time), tracker
 
     def _run(self, X: Any, labels: Labels, outputs: int) -> Matrix:
-        table = Table(X, len(labels.y))
+        table, dicts = split_batch(X, len(labels.y)) if self._wrapped else (Table(X, len(labels.y)), ())
         scores, changed = np.empty((outputs, table.rows)), list[Alert]()
         if not table.rows:
             return scores
         with self._desk.lock:
-            tracker = self._tracker or self._open(len(labels.given) > 0, table.fields, labels.first_time)
+            first_time = next(iter(labels.times), None)
+            tracker = self._tracker or self._open(len(labels.given) > 0, table.fields, first_time)
             if len(labels.given):
                 (self._wrapped or tracker).refuse_prediction()
             core, encoded = tracker.core, table.encode(tracker.core.schema.encoding)
@@ -244,8 +253,8 @@ class Monitor:
                         start += 1
 
             if self._wrapped:
-                for row, x in enumerate(table.dicts()):
-                    labels.given[row] = self._wrapped.predict(core, x, None)
+                for row, x in enumerate(dicts):
+                    labels.given[row] = self._wrapped.predict(core, x, None)[1]
                     take_in(row, row + 1)
                     self._wrapped.learn(self._desk.event)
             else:

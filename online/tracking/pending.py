@@ -65,10 +65,18 @@ class Pending:
         del self.tickets[name]
         self.expired += outcome == "expired"
         self.closed[name] = outcome
-        if len(self.closed) > self.limit:
+        while len(self.closed) > self.limit:
             self.closed.popitem(last=False)
 
+    def keys_since(self, moment: float) -> set[str]:
+        return {key for (key, _), ticket in self.tickets.items() if ticket.made >= moment}
+
     def drop(self, keys: set[str]) -> None:
+        """Expire these streams' tickets, and free their ids for new streams of the same keys."""
+        for name in [
+            name for name, outcome in self.closed.items() if name[0] in keys and outcome != "expired"
+        ]:
+            del self.closed[name]
         for name in [name for name in self.tickets if name[0] in keys]:
             self.close(name, "expired")
 

@@ -1,5 +1,6 @@
 """A stream's figures at one moment."""
 
+from itertools import chain
 from math import isnan, log, log1p
 from typing import Any, Literal
 
@@ -119,6 +120,9 @@ def report_of(core: Core | None, settings: Settings, stale: bool) -> Report:
         notes.append("No event has come for a long time.")
     if stream.skipped_run >= INVALID_RUN:
         notes.append(f"The last {stream.skipped_run:,} events were all skipped.")
+    named = dict.fromkeys(chain(settings.categorical, *settings.interactions))
+    if stream.events and (unmet := [name for name in named if name not in core.schema.features]):
+        notes.append(f"The settings name features that no event has had: {', '.join(map(repr, unmet))}.")
     if stream.events:
         floor = floor_of(core)
         intercept, weights = core.coefficients(floor.fit)

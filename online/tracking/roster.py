@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
-from online.predictors.schema import MAX_TEXT
+from online.predictors.schema import MAX_TEXT, plain_text
 from online.tracking.streams import full_bytes
 from online.tracking.tracker import Tracker
 
@@ -18,9 +19,9 @@ class CapacityError(ValueError):
 
 def text_of(what: str, value: Any) -> str:
     """A key or an id as text: 7 and "7" are the same."""
-    if not isinstance(value, (str, int, np.integer)):
-        raise TypeError(f"{what} must be text or an integer, not {value!r:.60}")
-    text = str(value)
+    if not isinstance(value, (str, int, np.integer, UUID)):
+        raise TypeError(f"{what} must be text, an integer or a UUID, not {value!r:.60}")
+    text = plain_text(value)
     if not 0 < len(text) <= MAX_KEY:
         raise ValueError(f"{what} must have 1 to {MAX_KEY} characters, not {len(text)}")
     return text

@@ -1,10 +1,8 @@
 """Streams to and from the state format."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import IO, Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from online import snapshot
 from online.kernels.history import DAILY_HARMONICS, WEEKLY_HARMONICS
 from online.kernels.records import Words, layout, leaves
 from online.kernels.stream import Stream
+from online.predictors import core as cores
 from online.predictors.core import Core
 from online.predictors.packing import Desk
 from online.predictors.schema import Schema, name_of, schema_of
@@ -25,17 +24,15 @@ from online.tracking.tracker import Tracker
 Location = str | os.PathLike[str]
 
 
-@cache
 def fields_digest() -> str:
-    """Changes with the record's fields, which a format version fixes."""
-    fields = [(name, at, field.kind is int, shape) for name, at, field, shape in leaves(Stream)]
-    return hashlib.sha256(repr(fields).encode()).hexdigest()[:16]
+    """Of a stream's fields, which a format version fixes."""
+    return cores.fields_digest(Stream)
 
 
 def describe(tracker: Tracker) -> dict[str, Any]:
     schema = tracker.core.schema
     for column in schema.columns:
-        if not all(isinstance(field, (str, int)) for field, _ in column):
+        if not all(isinstance(field, (str, int, np.integer)) for field, _ in column):
             raise TypeError(f"feature {name_of(column)!r} cannot be saved: a name must be text or an integer")
     return {
         "settings": tracker.settings.model_dump(mode="json"),

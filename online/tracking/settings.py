@@ -1,15 +1,31 @@
 """The settings of a monitor and of a fleet, the same in Python, in TOML and as flags."""
 
+from datetime import timedelta
+from math import inf
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 MAX_LAGS = 400
 Model = TypeVar("Model", bound=BaseModel)
 
 
 def _names(value: Any) -> Any:
-    return (value,) if isinstance(value, str) else value
+    return () if value is None else (value,) if isinstance(value, str) else value
+
+
+def _open_ended(bounds: Any) -> Any:
+    if not isinstance(bounds, (tuple, list)) or len(bounds) != 2:
+        return (None, None) if bounds is None else bounds
+    return None if bounds[0] == -inf else bounds[0], None if bounds[1] == inf else bounds[1]
 
 
 def _crossed(value: Any) -> Any:
@@ -46,7 +62,7 @@ class Settings(BaseModel):
     interactions: Annotated[tuple[Interaction, ...], BeforeValidator(_names)] = Field(
         (), description="Features to multiply or cross, such as hour*workday."
     )
-    bounds: tuple[float | None, float | None] = Field(
+    bounds: Annotated[tuple[float | None, float | None], BeforeValidator(_open_ended)] = Field(
         (None, None), description="The least and the greatest prediction, also for intervals."
     )
     noise_level: float | None = Field(
@@ -82,6 +98,11 @@ class Settings(BaseModel):
         gt=0,
         description="Seconds without an event before the status is no_data. By default an hour, or five usual gaps.",
     )
+
+    @field_validator("stale_after", "expire_after", "label_timeout", mode="before", check_fields=False)
+    @classmethod
+    def _in_seconds(cls, value: Any) -> Any:
+        return value.total_seconds() if isinstance(value, timedelta) else value
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -143,5 +164,7 @@ def _describe(fault: Any) -> str:
         return f"unknown setting {name!r}"
     if name == "alpha":
         return f"alpha must be between 1 and 2, not {fault['input']!r}"
+    if name.startswith("interactions") and fault["type"] in ("too_short", "too_long"):
+        return f"interactions must be a list of groups of 2 to 4 features, such as ['a*b'], not {fault['input']!r:.60}"
     message = fault["msg"].removeprefix("Value error, ")
     return f"{name}: {message}, not {fault['input']!r:.60}" if name else message

@@ -1,7 +1,8 @@
 """Setting up a stream's record, once its first event has shown what kind of stream it is."""
 
-from math import inf, nan
-from typing import NamedTuple
+from collections.abc import Sized
+from math import inf, isnan, nan
+from typing import Any, NamedTuple, Self
 
 from online.kernels import predictor as kinds
 from online.kernels.history import DAILY_HARMONICS, WEEKLY_HARMONICS
@@ -13,6 +14,7 @@ from online.predictors.core import Core
 from online.predictors.packing import Desk
 from online.predictors.schema import Column, Encoding, built_in, schema_of
 from online.tracking.alerts import configure
+from online.tracking.inputs import seconds_of
 from online.tracking.settings import Settings
 
 DEFAULT_LAGS = 3
@@ -25,6 +27,10 @@ class Opening(NamedTuple):
     watching: bool
     has_features: bool
     has_time: bool
+
+    @classmethod
+    def of(cls, watching: bool, x: Any, time: Any) -> Self:
+        return cls(watching, isinstance(x, Sized) and len(x) > 0, not isnan(seconds_of(time)))
 
 
 def encoding_of(settings: Settings) -> Encoding:

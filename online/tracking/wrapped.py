@@ -1,12 +1,39 @@
 """A river regressor that a monitor trains and watches."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, time, timedelta
 from math import isnan, nan
 from typing import Any
+
+import numpy as np
 
 from online.kernels.columns import LARGEST
 from online.kernels.event import Event
 from online.predictors.core import Core
 from online.predictors.schema import as_number
+from online.predictors.series import as_list
+from online.predictors.tables import Table, array_columns, columns_of
+
+TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
+
+
+def split_batch(X: Any, rows: int) -> tuple[Table, Iterator[dict[Any, Any]]]:
+    """The monitor's table, without dates and times; and the model's rows, as given, since 1 is not 1.0 to it."""
+    if X is None or isinstance(X, (np.ndarray, Sequence)):
+        table = Table(X, rows)
+        columns = array_columns(np.asanyarray(X, object)) if table.fields else {}
+    else:
+        columns = columns_of(X, rows)
+        table = Table({name: series for name, series in columns.items() if not _holds_times(series)}, rows)
+    values = {name: as_list(series) for name, series in columns.items()}
+    return table, ({name: column[row] for name, column in values.items()} for row in range(rows))
+
+
+def _holds_times(series: Any) -> bool:
+    array = np.asarray(series)
+    return array.dtype.kind in "mM" or (
+        array.dtype == object and any(isinstance(one, TIMES) for one in array)
+    )
 
 
 class Wrapped:
@@ -19,15 +46,17 @@ class Wrapped:
     def refuse_prediction(self) -> None:
         raise ValueError("this monitor asks its river model for predictions; it takes no other")
 
-    def predict(self, core: Core, x: Any, supplied: Any) -> float:
+    def predict(self, core: Core, x: Any, supplied: Any) -> tuple[Any, float]:
+        """The features that the monitor can use, and the prediction. Dates and times go to the model alone."""
         if supplied is not None:
             self.refuse_prediction()
-        core.load(x, nan, nan, nan, False)  # refuses a bad event before the model meets it
+        usable = {k: v for k, v in x.items() if not isinstance(v, TIMES)} if isinstance(x, Mapping) else x
+        core.load(usable, nan, nan, nan, False)  # refuses a bad event before the model meets it
         self._features = dict(x or {})
-        for field, value in (x or {}).items():
+        for field, value in (usable or {}).items():
             if not isinstance(value, str) and not abs(as_number(field, value)) <= LARGEST:
                 self._fill_in(core, field)
-        return as_number("the model's prediction", self.model.predict_one(self._features))
+        return usable, as_number("the model's prediction", self.model.predict_one(self._features))
 
     def learn(self, event: Event) -> None:
         """Teach the model the event just observed, unless its target was the reason for a skip."""

@@ -179,3 +179,40 @@ def test_a_waiting_event_survives_new_columns_and_times_out():
     assert fleet.predict("s", {"a": 1}) == pytest.approx(2)
     now = 11.0
     assert fleet.label("s", "slow", 2) == "expired"
+
+
+def test_a_stream_whose_labels_stop_has_no_data_but_lives_while_it_serves():
+    fleet, now = Fleet(stale_after=60, expire_after=100), 0.0
+    fleet.clock = lambda: now
+    fleet.observe("s", None, 1.0)
+    for id in range(10):
+        now += 50
+        fleet.predict("s", None, id=id)
+    assert (fleet.report("s").status, fleet.report("s").events) == ("no_data", 1)
+    assert (fleet.label("s", 0, 1.0), fleet.report("s").status) == ("scored", "warming_up")
+    now += 101
+    assert fleet.expire() == ["s"]
+
+
+def test_a_removed_stream_can_be_replayed_with_the_same_ids():
+    fleet = Fleet()
+    for _ in range(2):
+        fleet.predict("s", None, id=1)
+        assert fleet.label("s", 1, 1.0) == "scored"
+        fleet.remove("s")
+
+
+def test_an_id_that_timed_out_can_wait_again():
+    fleet, now = Fleet(label_timeout=10), 0.0
+    fleet.clock = lambda: now
+    fleet.predict("s", None, id=1)
+    now = 11.0
+    fleet.predict("s", None, id=1)
+    assert fleet.label("s", 1, 1.0) == "scored"
+
+
+def test_a_refused_level_leaves_nothing_waiting():
+    fleet = Fleet()
+    with pytest.raises(ValueError, match="level"):
+        fleet.serve("s", None, id=1, level=90)
+    assert (fleet.keys(), fleet.label("s", 1, 1.0)) == ([], "unknown")

@@ -1,14 +1,18 @@
 """Saving and resuming."""
 
+import copy
 import io
 import json
+import pickle
 import zipfile
 
 import numpy as np
 import pytest
 from river import linear_model
 
-from online import AlphaRegressor, Fleet, Monitor, RunningMean
+from online import AlphaRegressor, Fleet, LossDriftDetector, Monitor, RunningMean
+from online.kernels.predictor import Predictor
+from online.predictors.core import fields_digest
 from online.snapshot import StateError, write_atomically
 from tests.engine import naive
 
@@ -142,3 +146,44 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     with pytest.raises(OSError, match="disk full"):
         write_atomically(tmp_path / "state", fail)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_numpy_scalars_can_be_saved(tmp_path):
+    monitor = Monitor(AlphaRegressor(memory=np.int64(50)))
+    monitor.observe({np.int64(3): 1.0}, 1.0)
+    monitor.save(tmp_path / "state", note={"row": np.int64(1)})
+    resumed = Monitor.load(tmp_path / "state")
+    assert (resumed.report(), resumed.note) == (monitor.report(), {"row": 1})
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda original: pickle.loads(pickle.dumps(original))])
+def test_copies_carry_on_alone(duplicate):
+    X, y = drifting()
+    fleet, detector = Fleet(), LossDriftDetector()
+    fleet.observe_many(["s"] * 500, X[:500], y[:500])
+    twin, before = duplicate(fleet), fleet.report("s")
+    served = twin.observe_many(["s"] * 700, X[500:], y[500:])
+    assert fleet.report("s") == before
+    np.testing.assert_array_equal(fleet.observe_many(["s"] * 700, X[500:], y[500:]), served)
+
+    detector, detections = duplicate(detector), 0
+    for step in range(600):
+        detector.update(step % 3 + 5 * (step > 500))
+        detections += detector.drift_detected
+    assert detections == 1
+
+
+def test_a_model_never_learns_into_the_buffers_that_it_was_unpickled_from():
+    X, y = drifting()
+    model, buffers = AlphaRegressor(), []
+    model.learn_many(X, y)
+    data = pickle.dumps(model, 5, buffer_callback=buffers.append)  # as Ray sends it
+    before = model.weights
+    pickle.loads(data, buffers=buffers).learn_many(X, -y)
+    assert model.weights == before
+
+
+def test_a_pickle_with_other_state_fields_is_refused():
+    data = pickle.dumps(AlphaRegressor()).replace(fields_digest(Predictor).encode(), b"0" * 16)
+    with pytest.raises(StateError, match="other state fields"):
+        pickle.loads(data)

@@ -103,3 +103,13 @@ def test_a_refused_batch_changes_nothing(problem, bad, message):
     with pytest.raises(ValueError, match=message):
         tracker.observe_many(bad)
     assert tracker.report() == before
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_linear_system_is_solved_whatever_the_units_of_its_inputs(seed):
+    rng = np.random.default_rng(seed)
+    X, units = rng.normal(size=(500, 5)), 10.0 ** rng.integers(-9, 10, 5)
+    y = X.sum(axis=1) + rng.normal(size=500)
+    tracker = ERMTracker(LinearSystem(radius=1e12))
+    tracker.observe_many(X * units, y)
+    np.testing.assert_allclose(tracker.estimate * units, np.linalg.lstsq(X, y)[0], rtol=1e-6)
