@@ -53,7 +53,7 @@ def read(file: IO[bytes], name: str) -> tuple[dict[str, Any], list[Words]]:
                 return header, list(_records(stream, header["words"]))
     except StateError:
         raise
-    except (zipfile.BadZipFile, KeyError, TypeError, ValueError, EOFError, RuntimeError) as error:
+    except (zipfile.BadZipFile, KeyError, TypeError, ValueError, EOFError, OSError, RuntimeError) as error:
         raise StateError(f"{name} is truncated, damaged or not a state file: {error}") from error
 
 

@@ -48,6 +48,10 @@ class Alert(BaseModel):
     outcome: Outcome | None = Field(default=None, description="How an excess_loss or noise episode ended.")
 
 
+def kinds_in(bits: int) -> list[str]:
+    return [kind for bit, kind in enumerate(KINDS) if bits >> bit & 1]
+
+
 def configure(alarm: Alarm, settings: Settings) -> None:
     """Outside a fleet there is no budget of pages, so every alert but a spike pages."""
     alarm.false_alert_every, alarm.min_share = settings.false_alert_every, settings.min_share

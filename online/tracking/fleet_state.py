@@ -23,6 +23,7 @@ from online.tracking.settings import FleetSettings, Settings, validated
 from online.tracking.tracker import Tracker
 
 MAX_LABELS = 32
+Bytes = bytes | bytearray | memoryview  # database drivers return each of them
 
 
 class FleetState:
@@ -75,6 +76,8 @@ class FleetState:
 
     def set_labels(self, key: Any, labels: Mapping[str, str]) -> None:
         """Give a stream labels, such as a team, that reach its metrics. They replace any that it had."""
+        if not isinstance(labels, Mapping):
+            raise TypeError(f"labels must be a dict, not {labels!r:.60}")
         if len(labels) > MAX_LABELS:
             raise ValueError(f"a stream may have {MAX_LABELS} labels, not {len(labels)}")
         checked = {
@@ -115,10 +118,10 @@ class FleetState:
         return file.getvalue()
 
     @classmethod
-    def load(cls, source: saving.Location | bytes, **options: Any) -> Self:
+    def load(cls, source: saving.Location | Bytes, **options: Any) -> Self:
         """Resume from a path or from bytes. Stream settings, if given, must be the saved ones; limits may change."""
-        name = "the state" if isinstance(source, bytes) else str(source)
-        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
+        name = "the state" if isinstance(source, Bytes) else str(source)
+        with io.BytesIO(source) if isinstance(source, Bytes) else Path(source).open("rb") as file:
             header, trackers = saving.read(file, name, "Fleet", Desk())
         with saving.refusing_damage(name):
             saved = validated(FleetSettings, header["settings"])

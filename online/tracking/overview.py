@@ -12,8 +12,9 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from online.kernels import survey
+from online.kernels.episodes import SPIKE
 from online.kernels.records import Vector
-from online.tracking.alerts import KINDS
+from online.tracking.alerts import KINDS, kinds_in
 from online.tracking.status import ALERTING, NO_DATA, OK, STATUSES, Status, is_stale, status_code, usual_gap
 from online.tracking.tracker import Tracker
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from online.tracking.fleet import Fleet
     from online.tracking.monitor import Monitor
 
-SPIKE = 1 << KINDS.index("spike")
 LOCATED_AT_ONCE = 1000
 
 
@@ -102,8 +102,8 @@ class Overview:
             status=STATUSES[self.status[slot]],
             events=self.events.item(slot),
             skipped=self.skipped.item(slot),
-            firing=_kinds(self.firing.item(slot)),
-            paging=_kinds(self.paging.item(slot)),
+            firing=kinds_in(self.firing.item(slot)),
+            paging=kinds_in(self.paging.item(slot)),
             correctable_share=None if isnan(share) else share,
             last_seen=self.last_seen.item(slot),
             labels=self._labels(key),
@@ -156,7 +156,3 @@ def overview_of_monitor(monitor: "Monitor", key: str, labels: dict[str, str]) ->
             run(np.array([[words.ctypes.data, len(words)]]), figures)
             stale = tracker.is_stale(monitor._first_seen, last_seen, time.time())
     return Overview([key], figures, np.array([last_seen]), np.array([stale]), lambda _: labels, Counter())
-
-
-def _kinds(bits: int) -> list[str]:
-    return [kind for bit, kind in enumerate(KINDS) if bits >> bit & 1]

@@ -12,7 +12,7 @@ from online.kernels.recursion import EVENTS_PER_PARAMETER
 from online.kernels.stream import Stream
 from online.predictors.core import Core
 from online.predictors.schema import BUILT_IN, OTHER
-from online.tracking.alerts import KINDS
+from online.tracking.alerts import kinds_in
 from online.tracking.floor import Floor, floor_of, ledger_fit
 from online.tracking.radii import EventsNeeded, events_needed, radii_fields
 from online.tracking.settings import Settings
@@ -143,7 +143,7 @@ def report_of(core: Core | None, settings: Settings, stale: bool) -> Report:
         warmup=fit.warmup or max(WARMUP_EVENTS, EVENTS_PER_PARAMETER * fit.rank),
         parameters=fit.rank if stream.events else None,
         correctable_share=None if isnan(share) else share,
-        firing=[kind for bit, kind in enumerate(KINDS) if stream.alarm.firing >> bit & 1],
+        firing=kinds_in(stream.alarm.firing),
         notes=notes,
         **fields,
     )

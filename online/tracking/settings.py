@@ -5,6 +5,7 @@ from math import inf
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -28,11 +29,16 @@ def _open_ended(bounds: Any) -> Any:
     return None if bounds[0] == -inf else bounds[0], None if bounds[1] == inf else bounds[1]
 
 
+def _ordered(names: tuple[str | int, ...]) -> tuple[str | int, ...]:
+    """Saved settings are compared, and a set's order differs from one process to the next."""
+    return tuple(sorted(set(names), key=repr))
+
+
 def _crossed(value: Any) -> Any:
     return value.replace(":", "*").split("*") if isinstance(value, str) else value
 
 
-Names = Annotated[tuple[str | int, ...], BeforeValidator(_names)]
+Names = Annotated[tuple[str | int, ...], BeforeValidator(_names), AfterValidator(_ordered)]
 Interaction = Annotated[tuple[str | int, ...], BeforeValidator(_crossed), Field(min_length=2, max_length=4)]
 
 

@@ -84,7 +84,9 @@ def _account(report: Report) -> tuple[str, list[str]]:
         return f"All is well: the predictions beat every {best}.", [
             f"{sums}: the predictor did better by adapting."
         ]
-    return f"All is well: no {best} would have done much better.", [f"{sums}, so little of it was avoidable."]
+    # A firing alert is about recent events, which sums over the whole stream hardly show.
+    ending = ", but these sums react slowly." if report.firing else ", so little of it was avoidable."
+    return f"All is well: no {best} would have done much better.", [sums + ending]
 
 
 def as_html(report: Report, alerts: Sequence[Alert]) -> str:

@@ -187,3 +187,16 @@ def test_a_pickle_with_other_state_fields_is_refused():
     data = pickle.dumps(AlphaRegressor()).replace(fields_digest(Predictor).encode(), b"0" * 16)
     with pytest.raises(StateError, match="other state fields"):
         pickle.loads(data)
+
+
+def test_the_order_of_categorical_names_is_no_other_setting():
+    saved = memoryview(Fleet(categorical=["b", "a"]).to_bytes())
+    assert Fleet.load(saved, categorical=["a", "b"]).settings.categorical == ("a", "b")
+
+
+def test_a_file_whose_directory_points_outside_it_is_refused(tmp_path):
+    data = bytearray(Fleet().to_bytes())
+    data[-3] ^= 0x80  # the top of the directory's offset
+    (tmp_path / "state").write_bytes(data)
+    with pytest.raises(StateError, match="damaged"):
+        Fleet.load(tmp_path / "state")

@@ -42,3 +42,10 @@ def test_a_feature_name_stays_text():
     monitor.observe_many(X, TRUTH + NOISE + LATER * TRUTH, TRUTH)
     assert X.columns[0] in shown(monitor).find("ul/li").text
     assert shown(monitor).find(".//img") is None
+
+
+def test_the_sums_do_not_contradict_a_firing_alert():
+    monitor = Monitor()
+    monitor.observe_many(X, TRUTH + NOISE + (np.arange(3000) >= 2850), TRUTH)
+    assert monitor.report().firing == ["excess_loss"]
+    assert "react slowly" in monitor._repr_html_()
