@@ -195,3 +195,16 @@ def test_the_live_page_follows_the_service_behind_its_token(visit, tmp_path):
         expect(page.locator("#connection")).to_contain_text("Updated")
         server.http.delete("/v1/streams/calm").raise_for_status()
         expect(page.locator("#empty")).to_have_text('There is no stream "calm".')
+
+
+def test_daily_terms_that_join_late_do_not_flatten_the_coefficients(visit, tmp_path):
+    minutes = np.arange(4000)
+    y = 20 * np.sin(2 * np.pi * minutes / 1440) + np.random.default_rng(0).normal(size=4000)
+    frame = pd.DataFrame({"time": np.datetime64("2026-01-01T00:00") + minutes, "y": y})
+    frame.to_csv(tmp_path / "in.csv", index=False)
+    online("run", "in.csv", "--target", "y", "--report", "out.html", cwd=tmp_path).check_returncode()
+    page = visit((tmp_path / "out.html").as_uri())
+    assert_drawn(page)
+    expect(page.locator("#title")).to_have_text("in.csv")
+    low, high = page.locator("#coefficients").evaluate("node => node.layout.yaxis.range")
+    assert 0.1 < high - low < 100

@@ -32,6 +32,12 @@ function band(name, x, lower, upper, fill, outline) {
   return { type: "scatter", mode: "lines", name, x: xs, y: ys, fill: "toself", fillcolor: fill, line: edge, hoverinfo: "skip" };
 }
 
+// An axis that reaches only so far beyond these values, since a far excursion would flatten them.
+function near(values) {
+  const low = Math.min(...values), high = Math.max(...values), slack = (high - low) / 2;
+  return slack > 0 ? { autorangeoptions: { clipmin: low - slack, clipmax: high + slack } } : {};
+}
+
 function targetChart(picture) {
   const { rows, rowsPerPoint } = picture, x = places(picture, rows.x), binned = rowsPerPoint > 1;
   const traces = [
@@ -52,7 +58,8 @@ function targetChart(picture) {
 function regretChart(picture) {
   const { sums } = picture, x = places(picture, sums.x);
   return {
-    caption: "Loss above the floor, summed. The lines are what learning costs on average, by Rissanen's theorems.",
+    caption: "Loss above the floor, summed. The dashed lines are what learning costs on average, by Rissanen's theorems.",
+    yaxis: near([...sums.regret, ...sums.theorem3, ...sums.theorem4.slice(-1)]),
     traces: [
       line("regret", x, sums.regret, colour("blue"), { width: 2.2 }),
       line("Theorem 3", x, sums.theorem3, colour("green"), { dash: "dash" }),
@@ -84,7 +91,7 @@ function radiiChart(picture) {
   const sure = picture.confidence ? `, with ${+(100 * picture.confidence).toFixed(4)}% confidence` : "";
   return {
     caption: `How far the fit's mean loss may be from the best${sure}. The ERM radius is a far looser bound.`,
-    yaxis: { type: "log", exponentformat: "e" },
+    yaxis: { type: "log", exponentformat: "power" },
     traces: [line("risk radius", x, sums.risk, colour("blue")), line("ERM radius", x, sums.erm, colour("grey"), { dash: "dash" })],
   };
 }
@@ -92,13 +99,17 @@ function radiiChart(picture) {
 function coefficientChart(picture) {
   const { series, count } = picture.coefficients, x = places(picture, picture.coefficients.x);
   const which = count - 1 > series.length ? ` The ${series.length} that matter most.` : "";
-  // The first fits swing widely, and would flatten the rest.
-  const settled = series.flatMap(([, y]) => y.slice(y.length / 5)).filter((value) => value !== null);
-  const low = Math.min(...settled), high = Math.max(...settled), slack = (high - low) / 2;
+  // A fit swings widely at the start and whenever a column joins it.
+  const usual = series.flatMap(([, y]) => {
+    const known = y.filter((value) => value !== null), cut = known.length / 5;
+    return [...known.toSorted((a, b) => a - b).slice(cut, known.length - Math.floor(cut)), ...known.slice(-1)];
+  });
+  const yaxis = near(usual), { clipmin, clipmax } = yaxis.autorangeoptions ?? {};
+  const shown = (y) => y.map((value) => (value < clipmin || value > clipmax ? null : value));
   return {
-    yaxis: slack > 0 ? { autorangeoptions: { clipmin: low - slack, clipmax: high + slack } } : {},
-    caption: `Of the best ${picture.watching ? "correction to the predictions" : "linear model"} on all events so far.${which}`,
-    traces: series.map(([name, y], i) => line(literal(shortened(name)), x, y, SERIES_COLOURS[i])),
+    yaxis,
+    caption: `Of the best ${picture.watching ? "correction to the predictions" : "linear model"} on all events so far, without wild swings.${which}`,
+    traces: series.map(([name, y], i) => line(literal(shortened(name)), x, shown(y), SERIES_COLOURS[i])),
   };
 }
 
@@ -152,7 +163,7 @@ function layoutOf(picture, chart, empty) {
       ...axis, type: picture.timed ? "date" : "linear", zeroline: false, visible: !empty, hoverformat: picture.timed ? "" : ",d",
       range: [...(zoom.range ?? whole ?? [0, 1])], title: picture.timed ? undefined : { text: "event", standoff: 4, font: { size: 12 } },
     },
-    yaxis: { ...axis, hoverformat: ".6~g", exponentformat: "e", visible: !empty, ...chart.yaxis },
+    yaxis: { ...axis, hoverformat: ".6~g", exponentformat: "SI", visible: !empty, ...chart.yaxis },
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
     shapes: empty ? [] : alertShapes(picture),
     annotations: empty ? [nothing] : [],

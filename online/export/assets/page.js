@@ -40,8 +40,9 @@ function showAlerts(picture) {
     alert.end === null ? "still firing" : `for ${count(alert.end - alert.start)} events`,
     alert.message,
   ]);
-  const title = alertCount > alerts.length ? `Alerts: the last ${alerts.length}` : "Alerts";
-  fill("alerts", element("h2", "", title), rows.length ? table(["Kind", "Fired", "Lasted", "What happened"], rows) : element("p", "caption", "None."));
+  const title = alertCount > alerts.length ? `Alerts: the last ${alerts.length}` : `Alerts: ${alertCount}`;
+  byId("alerts").hidden = !rows.length;
+  fill("alerts", element("h2", "", title), table(["Kind", "Fired", "Lasted", "What happened"], rows));
 }
 
 function showCoefficients({ table: entries, count: total }) {
@@ -107,10 +108,12 @@ function showList({ streams, total }, chosen, remark = "") {
 
 // `refresh` shows what `view` and the address ask for.
 function start(refresh) {
-  byId("charts").append(...Object.entries(CHARTS).map(([id, [title]]) => {
+  const [first, ...others] = Object.entries(CHARTS).map(([id, [title]]) => {
     const chart = Object.assign(element("div", "chart"), { id });
     return element("section", "card", element("h2", "", title), element("p", "caption"), chart);
-  }));
+  });
+  byId("charts").prepend(first);
+  byId("charts").append(...others);
   byId("search").addEventListener("input", ({ target }) => {
     Object.assign(view, { search: target.value, limit: PAGE_SIZE });
     refresh();
