@@ -30,6 +30,7 @@ class Console(Sink):
         self._progress: Any = None
         self._rows = self._alerts = self._notes = 0
         self._told: set[str] = set()
+        self._held: dict[tuple[str, str], Notice] = {}  # alerts from history that fire, by key and kind
 
     def start(self, saved: Any) -> None:
         logging.getLogger("online").addHandler(self._handler)
@@ -64,11 +65,25 @@ class Console(Sink):
             return
         if not isinstance(self._source, LiveSource):  # which logs its own faults
             self._tell_of_input()
+        for notice in self._news(batch, notices):
+            alert = notice.alert
+            verb = "FIRING" if alert.end is None else "ENDED"
+            say(f"{verb} {alert.kind} in {notice.key} at {place_of(notice)}. {alert.message}")
+
+    def _news(self, batch: Batch, notices: Sequence[Notice]) -> list[Notice]:
+        """An alert from history is news only if it outlasts its stream's first live event."""
+        news = []
         for notice in notices:
-            if not notice.history:
-                alert = notice.alert
-                verb = "FIRING" if alert.end is None else "ENDED"
-                say(f"{verb} {alert.kind} in {notice.key} at {place_of(notice)}. {alert.message}")
+            name = notice.key, notice.alert.kind
+            held, firing = self._held.pop(name, None), notice.alert.end is None
+            if notice.history and firing:
+                self._held[name] = notice
+            elif not notice.history and (firing or not held):
+                news.append(notice)
+        if batch.history or not self._held:
+            return news
+        present = {self._source.name} if batch.keys is None else set(batch.keys.unique())
+        return [self._held.pop(name) for name in list(self._held) if name[0] in present] + news
 
     def _tell_of_input(self) -> None:
         facts = self._source.describe()

@@ -52,6 +52,13 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return flattened
 
 
+def refuse(values: dict[str, Any], needed: str) -> None:
+    """Options that would have no effect are refused, so that nobody counts on them."""
+    for name, value in values.items():
+        if value is not None and value is not False:
+            raise ValueError(f"--{name.replace('_', '-')} needs {needed}.")
+
+
 def names_in(values: list[str] | None) -> list[str]:
     """The names in a repeatable option, each use of which may list several."""
     return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
@@ -116,14 +123,14 @@ class SpellingFlags:
     header_line: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="The line of the header, or 0 if there is none.")
     ] = None
-    encoding: Annotated[str, option("NAME", "Such as cp1252 or utf-16. By default UTF-8.")] = "utf-8-sig"
+    encoding: Annotated[str | None, option("NAME", "Such as cp1252 or utf-16. By default UTF-8.")] = None
 
     def spelling(self) -> "Spelling":
         from online.sources.options import Spelling
 
         named = {"tab": "\t", "\\t": "\t", "space": " "}
         return Spelling(
-            encoding=self.encoding,
+            encoding=self.encoding or Spelling.encoding,
             separator=named.get(self.separator or "", self.separator),
             header_line=self.header_line,
             decimal={"point": ".", "comma": ",", None: None}[self.decimal],

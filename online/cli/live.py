@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from online.cli.flags import ColumnFlags, names_in, option
+from online.cli.flags import ColumnFlags, names_in, option, refuse
 from online.sources.live_settings import checked
 
 if TYPE_CHECKING:
@@ -76,12 +76,12 @@ class LiveFlags(PrometheusFlags):
                 raise ValueError(
                     "--prometheus takes no file and no columns. Use --query, --feature-query and --prediction-query."
                 )
-            _refuse(self, {"kafka_config"}, "a kafka:// URL")
+            refuse({"kafka_config": self.kafka_config}, "a kafka:// URL")
             return self.open(self.once)
-        _refuse(self, set(vars(PrometheusFlags())), "--prometheus URL")
+        refuse({name: getattr(self, name) for name in vars(PrometheusFlags())}, "--prometheus URL")
         if file and file.startswith("kafka://"):
             return self._open_kafka(file, columns)
-        _refuse(self, {"kafka_config", "once"}, "--prometheus or a kafka:// URL")
+        refuse({"kafka_config": self.kafka_config, "once": self.once}, "--prometheus or a kafka:// URL")
         return None
 
     def _open_kafka(self, url: str, columns: ColumnFlags) -> "Source":
@@ -96,11 +96,6 @@ class LiveFlags(PrometheusFlags):
             values["time"] = values["time"][0]
         values |= settings_in(url) | {"properties_file": self.kafka_config}
         return KafkaSource(checked(KafkaSettings, values), once=self.once)
-
-
-def _refuse(flags: LiveFlags, names: set[str], needed: str) -> None:
-    if given := sorted(name for name in names if getattr(flags, name)):
-        raise ValueError(f"--{given[0].replace('_', '-')} needs {needed}.")
 
 
 def _pairs(values: list[str] | None, mark: str, usage: str) -> dict[str, str]:

@@ -12,6 +12,7 @@ from online.cli.flags import (
     SettingFlags,
     SpellingFlags,
     option,
+    refuse,
     settings_in,
     with_groups,
 )
@@ -59,10 +60,12 @@ def run(
     """
     if file is None and not live.prometheus and not live.query:
         raise ValueError("Name a file to read, or - for standard input. `online run --help` has examples.")
+    if live.prometheus or (file or "").startswith("kafka://"):
+        refuse(vars(spelling) | {"follow": follow, "all_new": all_new}, "a file")
     outputs = {"--state": state, "--output": results.output, "--report": results.report}
     _refuse_overwriting({"the input": Path(file or "-")} | outputs)
 
-    def open_source(chosen: "FleetSettings") -> "Source":
+    def open_source(in_force: "FleetSettings") -> "Source":
         from online.sources.files import FileSource
 
         if source := live.source(file, columns):
@@ -72,16 +75,16 @@ def run(
             raise ValueError(
                 f"{file.split('://')[0]}:// cannot be read. Pipe it in: curl URL | online run - ..."
             )
-        roles, resumable = columns.roles(chosen), state is not None
+        roles, resumable = columns.roles(in_force), state is not None
         return FileSource(
             file, roles, spelling.spelling(), follow=follow, resumable=resumable, all_new=all_new
         )
 
-    given = settings_in(settings)
+    chosen = settings_in(settings)
     from online.cli.session import run_source
 
     one_stream = bool(file and "://" not in file and not columns.key)
-    raise typer.Exit(run_source(open_source, given, results, state, one_stream))
+    raise typer.Exit(run_source(open_source, chosen, results, state, one_stream))
 
 
 def _refuse_overwriting(paths: dict[str, Path | None]) -> None:

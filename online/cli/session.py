@@ -66,7 +66,7 @@ def run_source(
         screen.write(in_words(fleet, episodes, facts))
     screen.flush()
     if results.report:
-        report.write(fleet, results.report, source.name, facts)
+        report.write(fleet, results.report, facts.get("title", source.name), facts)
     if results.fail_on_alert and (episodes.any_current or overview(fleet).statuses().get("alerting")):
         return ALERTED
     return INTERRUPTED if cut_short else 0

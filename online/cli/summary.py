@@ -69,9 +69,12 @@ def as_json(fleet: Fleet, episodes: Episodes) -> Iterator[str]:
 
 def in_words(fleet: Fleet, episodes: Episodes, facts: dict[str, Any]) -> str:
     keys = fleet.keys()
-    results = _stream(fleet, keys[0]) if len(keys) == 1 else _streams(fleet)
-    sections = [results, _alerts(episodes, with_keys=len(keys) > 1), input_lines(facts)]
-    paragraphs = ("\n".join(map(_wrapped, section)).strip("\n") for section in sections)
+    sections = [
+        map(_wrapped, _stream(fleet, keys[0])) if len(keys) == 1 else _streams(fleet),
+        map(_wrapped, _alerts(episodes, with_keys=len(keys) > 1)),
+        map(_wrapped, input_lines(facts)),
+    ]
+    paragraphs = ("\n".join(section).strip("\n") for section in sections)
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
@@ -162,20 +165,18 @@ def _streams(fleet: Fleet) -> Iterator[str]:
     yield f"{counted(len(fleet), 'stream')}: {statuses}." if len(fleet) else "No events."
     if not len(fleet):
         return
-    counts = [(tracker.stream.events, tracker.stream.skipped) for tracker in fleet.roster.trackers]
-    yield _events(*map(sum, zip(*counts, strict=True))) + "."
-    rows = [("Worst first", "status", "events", "risk radius", "mean loss", "floor", "excess")]
+    yield _events(int(survey.totals["events"]), int(survey.totals["skipped"])) + "."
+    # The key comes last, since it may be longer than the screen is wide.
+    rows = [["status", "events", "mean loss", "floor", "excess", "risk radius", "stream, worst first"]]
     for stream in survey.page(limit=SHOWN_STREAMS).streams:
         report = fleet.report(stream.key)
         means = (_mean(report, total) for total in (report.loss, report.hindsight_loss, report.excess_loss))
-        figures = map(figure, (report.risk_radius, *means))
-        rows.append((printable(stream.key), _STATUS[report.status], f"{report.events:,}", *figures))  # type: ignore[arg-type]
+        figures = map(figure, (*means, report.risk_radius))
+        rows.append([_STATUS[report.status], f"{report.events:,}", *figures, printable(stream.key)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield ""
-    for row in rows:
-        yield "  ".join(
-            c.ljust(w) if i < 2 else c.rjust(w) for i, (c, w) in enumerate(zip(row, widths, strict=True))
-        )
+    for status, *numbers, key in rows:
+        yield "  ".join([status.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), key])
     if len(fleet) > SHOWN_STREAMS:
         yield f"--json gives the other {len(fleet) - SHOWN_STREAMS:,}."
 

@@ -52,7 +52,7 @@ class Source(ABC):
         """Hear, in the learning thread, that the state is on disk up to `position`."""
 
     def describe(self) -> dict[str, Any]:
-        """JSON-able facts about what was read. A list of sentences under "notes" is shown to the user."""
+        """JSON-able facts about what was read. The user sees a "title" and a list of "notes"."""
         return {}
 
 

@@ -58,7 +58,7 @@ class FileSource(Source):
         self._stop = Event()
 
     def describe(self) -> dict[str, Any]:
-        return self._table.describe()
+        return self._table.describe() | ({"title": self._path.name} if self._is_file else {})
 
     def batches(self, position: Any, stop: Event) -> Iterator[Batch]:
         self._stop = stop

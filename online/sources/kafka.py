@@ -73,10 +73,7 @@ class KafkaSource(LiveSource):
             raise SourceError(f"Kafka's properties are wrong: {self.scrub(_text_of(error))}.") from None
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {
-            "target": self._settings.target,
-            "features": list(self._decoder.features),
-        }
+        return super().describe() | {"features": list(self._decoder.features)}
 
     def batches(self, position: Any, stop: Event) -> Iterator[Batch]:
         self._resume(position)

@@ -24,7 +24,7 @@ class LiveSource(Source):
     def __init__(self, name: str, secrets: Iterable[str] = ()) -> None:
         self.name = name
         self.up = False  # whether the last attempt to read worked
-        self.rows = self.dropped_rows = 0
+        self.dropped_rows = 0
         self.secrets = set(secrets)
         self._faults: dict[str, tuple[int, str, float]] = {}  # count, first example, when last logged
 
@@ -32,7 +32,7 @@ class LiveSource(Source):
         notes = [
             f"{kind}: {count:,} (first: {first})." for kind, (count, first, _) in self._faults.copy().items()
         ]
-        return {"rows": self.rows, "dropped_rows": self.dropped_rows, "notes": notes}
+        return {"dropped_rows": self.dropped_rows, "notes": notes}
 
     def scrub(self, text: object) -> str:
         """Text from elsewhere as one short line without credentials, which a server may well echo."""
@@ -66,7 +66,6 @@ class LiveSource(Source):
         """Hear of a batch that was learnt."""
         for count, reason in refused:
             self.drop("their stream refused them", reason, count)
-        self.rows += len(batch) - sum(count for count, _ in refused)
 
     def _learn(self, fleet: Fleet, batch: Batch) -> Learnt:
         return learn(fleet, batch)

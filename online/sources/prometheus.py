@@ -48,7 +48,7 @@ class PrometheusSource(LiveSource):
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {
-            "target": self._settings.query,
+            "title": self._settings.query,
             "features": list(self._settings.features),
         }
 
@@ -80,6 +80,8 @@ class PrometheusSource(LiveSource):
                     log.warning("%s: %s Waiting for some.", self.name, nothing)
                 if self._once:
                     return
+                if backfilling and self._seen and not stop.is_set():
+                    log.info("%s: The history is read. Now polling every %g s.", self.name, self._step / 1000)
                 self.up = True
                 backfilling, failures = False, 0
                 stop.wait(min((latest + step - now) / 1000 - (time.monotonic() - asked), LONGEST_PAUSE))

@@ -99,9 +99,7 @@ class Table:
         used = {*self._parts.values(), *self._timeline.names, *self._excluded, *features}
         unused = {name: column.kind for name, column in known.items()} | self._idle
         return {
-            "rows": self.rows,
             "dropped_rows": self._tally.dropped_rows,
-            **self._parts,
             "time": self._timeline.names,
             "features": features,
             "text_features": [name for name in features if not _is_numeric(known[name])],

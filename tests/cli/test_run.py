@@ -85,7 +85,8 @@ def test_an_alert_is_placed_in_its_own_stream_and_can_fail_the_run(online, event
     assert summary.status == 3
     assert "3,998 events, 2 skipped" in summary.words
     assert f"excess_loss in broken at {times[start]}, line {2 * start + 3:,}, still firing" in summary.words
-    assert summary.words.index("broken alerting") < summary.words.index("sound ok")
+    table = [line.split() for line in summary.out.splitlines()[4:6]]
+    assert [(row[0], row[-1]) for row in table] == [("alerting", "broken"), ("ok", "sound")]
 
 
 def test_each_key_gets_what_it_would_alone(online, events):
@@ -114,6 +115,8 @@ def test_each_key_gets_what_it_would_alone(online, events):
         ("in.csv --target y --output no/out.csv", "no folder"),
         ("in.csv --target y --state empty.csv", "empty.csv"),
         ("in.csv --target y --key x --max-streams 1", "max_streams"),
+        ("--prometheus localhost --query up --missing 0", "--missing needs a file"),
+        ("kafka://localhost/events --follow", "--follow needs a file"),
         ("in.csv", "--target"),
         ("--target y", "Name a file"),
         ("empty.csv --target y", "no rows"),

@@ -179,7 +179,7 @@ def test_missing_cells_and_sentinels(saved):
 def test_no_bad_row_or_cell_goes_uncounted(saved):
     good = "1.5,a,2\n" * 20
     result = read(saved(f"x,k,y\n{good}1,5,a,2\n\noops,a,2\n1.5,,2\n1.5,a\n"), key="k")
-    assert (result.facts["rows"], result.facts["dropped_rows"]) == (22, 3)
+    assert (len(result.y), result.facts["dropped_rows"]) == (22, 3)
     for note in (
         "header: 1 (line 22",
         "empty: 1 (line 23",
