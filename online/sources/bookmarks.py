@@ -67,9 +67,8 @@ class Bookmarks:
     def latest(self) -> Bookmark | None:
         return next(iter(self), None)
 
-    def at(self, path: Path) -> Bookmark | None:
-        name = str(path.resolve())
-        return next((mark for mark in self if mark.path == name), None)
+    def at(self, path: str) -> Bookmark | None:
+        return next((mark for mark in self if mark.path == path), None)
 
     def move(self, old: Bookmark | None, new: Bookmark) -> None:
         others = [
@@ -86,10 +85,21 @@ def rewritten(path: Path, bookmark: Bookmark) -> SourceError:
     )
 
 
-def rotated_copies(path: Path) -> list[Path]:
-    """Files such as events.csv.1, events.csv-20240131.gz and events.2.csv, oldest first."""
+def rotated_copies(path: Path) -> Iterator[Path]:
+    """Files such as events.csv.1, events.csv-20240131.gz and events.2.csv, oldest first.
+
+    The folder is listed anew for each, since rotation may go on while one is read.
+    """
     number = r"[-._]\d[-_.T\d]*"
     name, stem, suffix = map(re.escape, (path.name, path.stem, path.suffix))
     pattern = re.compile(rf"({name}{number}|{stem}{number}{suffix})(\.gz)?")
-    copies = [other for other in path.parent.iterdir() if pattern.fullmatch(other.name) and other.is_file()]
-    return sorted(copies, key=lambda copy: copy.stat().st_mtime_ns)
+    reached = (-1, 0)
+    while True:
+        copies = (
+            other for other in path.parent.iterdir() if pattern.fullmatch(other.name) and other.is_file()
+        )
+        ages = {((status := copy.stat()).st_mtime_ns, status.st_ino): copy for copy in copies}
+        if not (later := [age for age in ages if age > reached]):
+            return
+        reached = min(later)
+        yield ages[reached]

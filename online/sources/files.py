@@ -52,6 +52,8 @@ class FileSource(Source):
             raise SourceError(f"There is no file {str(path)!r}.")
         self._follow, self._resumable, self._all_new = follow and self._is_file, resumable, all_new
         self.name, self.keyed, self.live = roles.target, roles.key is not None, follow or not self._is_file
+        # Rotated copies are bookmarked under this path too, so that a later run looks for their successors.
+        self._place = str(self._path.resolve()) if self._is_file else ""
         self._tally = Tally()
         self._table = Table(roles, self._spelling, self._tally)
         self._bookmarks = Bookmarks()
@@ -97,7 +99,7 @@ class FileSource(Source):
             return
         if alike and not rotating:
             raise rewritten(self._path, alike[0])
-        if earlier := self._bookmarks.at(self._path):
+        if earlier := self._bookmarks.at(self._place):
             found = False
             for copy in rotated_copies(self._path):
                 marks = [mark for mark in self._alike(copy) if found or mark is earlier]
@@ -142,7 +144,6 @@ class FileSource(Source):
     def _read_text(self, feed: Feed, bookmark: Bookmark | None = None, text: bytes = b"") -> Iterator[Batch]:
         latest = self._bookmarks.latest()
         yield from self._turn_to(bookmark)
-        path = str(feed.path.resolve()) if self._is_file else ""
         layout = restore_layout(bookmark.layout) if bookmark else None
         may_change = self._resumable and self._is_file and not self._follow and feed.path == self._path
         while not self._stop.is_set():
@@ -156,17 +157,19 @@ class FileSource(Source):
             if layout is None and (sample := text[: text.rfind(b"\n") + 1]).strip():
                 previous = restore_layout(latest.layout) if latest else None
                 layout, above = find_layout(sample, self._roles, self._spelling, previous)
-                bookmark = Bookmark(path, store_layout(layout), head_limit=above + HEAD_BYTES)
+                bookmark = Bookmark(self._place, store_layout(layout), head_limit=above + HEAD_BYTES)
                 bookmark, text = bookmark.after(text[:above], text.count(b"\n", 0, above)), text[above:]
                 if above:  # check the columns now, though no row may have come
                     self._table.read(layout.parse(b"", bookmark.lines + 1, (), self._tally))
             if layout and bookmark:
                 while end := layout.whole_records(text):
                     block, text = text[:end], text[end:]
-                    batch, bookmark = self._parse(block, layout, bookmark, path, feed.ended and not text)
+                    batch, bookmark = self._parse(
+                        block, layout, bookmark, self._place, feed.ended and not text
+                    )
                     yield replace(batch, progress=feed.progress)
                 if feed.ended and text:
-                    yield from self._read_unfinished(text, layout, bookmark, path)
+                    yield from self._read_unfinished(text, layout, bookmark)
             if feed.ended:
                 return
             if len(text) > MAX_RECORD_BYTES:
@@ -177,13 +180,14 @@ class FileSource(Source):
             if not fresh and feed.growing:
                 self._stop.wait(_POLL_SECONDS)
 
-    def _read_unfinished(self, text: bytes, layout: Layout, bookmark: Bookmark, path: str) -> Iterator[Batch]:
+    def _read_unfinished(self, text: bytes, layout: Layout, bookmark: Bookmark) -> Iterator[Batch]:
         if layout.whole_records(text + b"\n") <= len(text):
             raise SourceError(f"The record at line {bookmark.lines + 1:,} opens a quote and never closes it.")
-        unfinished = replace(bookmark, path=path, unfinished=text.decode())
+        unfinished = replace(bookmark, path=self._place, unfinished=text.decode())
         self._bookmarks.move(bookmark, unfinished)
         yield self._placed(Batch(np.empty(0)))
-        yield replace(self._parse(text + b"\n", layout, unfinished, path, last=True)[0], provisional=True)
+        batch, _ = self._parse(text + b"\n", layout, unfinished, self._place, last=True)
+        yield replace(batch, provisional=True)
 
     def _parse(
         self, block: bytes, layout: Layout, bookmark: Bookmark, path: str, last: bool
@@ -211,12 +215,11 @@ class FileSource(Source):
             if self._is_file and not self._all_new:
                 alike = [mark for mark in self._bookmarks if parquet.begins_like(mark)]
                 bookmark = next((mark for mark in alike if parquet.continues(mark)), None)
-                earlier = alike[0] if alike else self._bookmarks.at(self._path)
+                earlier = alike[0] if alike else self._bookmarks.at(self._place)
                 if earlier and not bookmark:
                     raise rewritten(self._path, earlier)
             yield from self._turn_to(bookmark)
-            path = str(self._path.resolve()) if self._is_file else ""
-            bookmark = bookmark or parquet.start(path)
-            for frame, moved in parquet.frames(replace(bookmark, path=path)):
+            bookmark = bookmark or parquet.start(self._place)
+            for frame, moved in parquet.frames(replace(bookmark, path=self._place)):
                 batch, bookmark = self._read_frame(frame, bookmark, moved, last=False), moved
                 yield replace(batch, progress=moved.length / parquet.length)

@@ -105,6 +105,20 @@ def test_rotations_between_runs(saved):
     assert read(saved(HEADER + rows(70, 80)), position=position).y == list(range(50, 80))
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_rotation_while_the_run_catches_up_on_another(saved, restart):
+    position = read(saved(HEADER + rows(0, 50))).position
+    os.utime(old := saved(HEADER + rows(0, 60), "data.csv.1"), (1, 1))
+    path = saved(HEADER + rows(60, 70))
+    with closing(FileSource(path, Roles("y")).batches(position, Event())) as batches:
+        first = next(batches)
+        old.rename(old.with_suffix(".2"))
+        path.rename(old)
+        saved(HEADER + rows(70, 80))
+        rest = read(path, position=first.position).y if restart else [y for b in batches for y in b.target]
+    assert [*first.target, *rest] == list(range(50, 80))
+
+
 def test_parquet_that_grows(tmp_path):
     path, frame = tmp_path / "data.parquet", pl.DataFrame({"y": [float(row) for row in range(500)]})
     frame.head(300).write_parquet(path)
