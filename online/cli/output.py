@@ -80,7 +80,10 @@ class TextOutput(Sink):
                 # Where a spreadsheet splits at semicolons, a bare one could start a cell.
                 quote_style="necessary" if batch.keys is None else "non_numeric",
             )
-        self._size += self._file.write(text.encode())
+        unwritten = memoryview(text.encode())
+        self._size += len(unwritten)
+        while unwritten:  # a signal can cut short a write to unbuffered standard output
+            unwritten = unwritten[self._file.write(unwritten) :]
         self._file.flush()
 
     def checkpoint(self) -> Any:

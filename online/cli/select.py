@@ -52,6 +52,8 @@ def select(
 
     alphas = [validated(FleetSettings, {"alpha": text}).alpha for text in names_in(alpha) or (1, 1.5, 2)]
     settings = validated(FleetSettings, {"categorical": names_in(categorical)})
+    if candidate and features is None:  # they may name a column that is left out by default
+        features, exclude = candidate, None
     roles = ColumnFlags(target=target, features=features, exclude=exclude, time=time).roles(settings)
     source, selector = FileSource(file, roles, spelling.spelling()), None
     for batch in filter(len, source.batches(None, Event())):

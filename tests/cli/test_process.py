@@ -116,3 +116,12 @@ def test_prometheus_scrapes_a_run_in_progress(start, events, tmp_path):
         prometheus.terminate()
         prometheus.wait()
     assert process.communicate()[0].startswith("y: 2,000 events")
+
+
+def test_a_signal_loses_no_output_that_waits_for_its_reader(start, events, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    events.write_csv(tmp_path / "in.csv")
+    process = start("run", "in.csv", "--target", "y", "--output", "-")
+    process.stdout.readline()  # the rest is more than a pipe holds
+    process.send_signal(signal.SIGTERM)
+    assert len(process.stdout.readlines()) == 2000

@@ -229,3 +229,9 @@ def test_public_streams_and_metrics(online, data_dir):
             assert report["events"] + report["skipped"] == len(path.read_text().splitlines()) - 1
             assert "Note" not in result.err
             assert ("Time: timestamp" in result.err) == (folder == "metrics")
+
+
+def test_a_candidate_may_name_a_column_that_is_left_out_by_default(online, events):
+    events.select("a", n=pl.int_range(2000), y=pl.col("b") + pl.int_range(2000)).write_csv("in.csv")
+    result = online("select", "in.csv", "--target", "y", "--candidate", "a", "--candidate", "n", "--alpha", 2)
+    assert result.out.startswith("Best: n,")
