@@ -134,7 +134,7 @@ class SpellingFlags:
             separator=named.get(self.separator or "", self.separator),
             header_line=self.header_line,
             decimal={"point": ".", "comma": ",", None: None}[self.decimal],
-            missing=self.missing or (),
+            missing=[value.strip() for value in self.missing or ()],
             date_format=self.date_format,
         )
 

@@ -12,8 +12,7 @@ from online.sources.options import LINE, Spelling
 
 class NumberReader:
     def __init__(self, spelling: Spelling, tally: Tally) -> None:
-        self._decimal, self._tally = spelling.decimal, tally
-        self._missing = [value.strip() for value in spelling.missing]
+        self._decimal, self._missing, self._tally = spelling.decimal, spelling.missing, tally
         written = pl.Series([value.replace(",", ".") for value in self._missing], dtype=pl.String)
         self._sentinels = cells.read_numbers(written, ".", "").drop_nulls().to_list()
         self.separator = ","  # files with semicolons mostly come from where "1.234" is a whole number

@@ -23,8 +23,7 @@ class Table:
     """
 
     def __init__(self, roles: Roles, spelling: Spelling, tally: Tally, memory: Any = None) -> None:
-        self._roles, self._spelling, self._tally = roles, spelling, tally
-        self._missing = [value.strip() for value in spelling.missing]
+        self._roles, self._missing, self._tally = roles, list(spelling.missing), tally
         self.numbers = NumberReader(spelling, tally)
         self._columns: dict[str, Column] = {}
         self._parts: dict[str, str] = {}  # "target", "key" and so on, to the column's name
