@@ -1,4 +1,4 @@
-"""What runs on an executor: the keys of one hash bucket, in one `Fleet`. Nothing here imports Spark."""
+"""What runs on an executor: the keys of one hash bucket, in one `Fleet`."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -1,6 +1,10 @@
 """The user's columns as a bucket takes them, and our models as Spark types."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import reduce
+from math import inf
+from operator import and_
 from typing import Any
 
 from pydantic import BaseModel
@@ -8,10 +12,13 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from online.predictors.schema import MAX_TEXT
 from online.tracking.roster import MAX_KEY
 
 _NUMBERS = T.NumericType, T.BooleanType
-_TIMES = T.TimestampType, T.TimestampNTZType, T.DateType
+_INSTANTS = T.TimestampType, T.TimestampNTZType
+_TIMES = *_INSTANTS, T.DateType
+_LAST_SECOND = datetime.max.replace(tzinfo=UTC).timestamp()
 _SCALARS = {"integer": "bigint", "number": "double", "boolean": "boolean", "string": "string"}
 
 
@@ -50,9 +57,11 @@ def _microseconds(column: Column, kind: T.DataType) -> Column:
     """As in a `Fleet`, a time without a zone is taken as it reads, whatever the session's zone."""
     if isinstance(kind, T.TimestampType):
         return F.unix_micros(column)
-    return F.timestamp_diff(
-        "MICROSECOND", F.lit("1970-01-01").cast("timestamp_ntz"), column.cast("timestamp_ntz")
-    )
+    return F.timestamp_diff("MICROSECOND", _epoch(), column.cast("timestamp_ntz"))
+
+
+def _epoch() -> Column:
+    return F.lit("1970-01-01").cast("timestamp_ntz")
 
 
 def prepared(rows: DataFrame, roles: Roles, buckets: int) -> DataFrame:
@@ -65,6 +74,8 @@ def prepared(rows: DataFrame, roles: Roles, buckets: int) -> DataFrame:
     else:
         order = order.cast("bigint" if isinstance(kind, T.IntegralType) else "double")
 
+    # A row that a fleet refused would fail its micro-batch, and again after every restart.
+    checks = [F.length(key).between(1, MAX_KEY), F.abs(order.cast("double")) < inf]
     inputs = {"y": _typed(rows, "target", roles.target, _NUMBERS, "numbers")[0].cast("double")}
     if roles.prediction:
         inputs["given"] = _typed(rows, "prediction", roles.prediction, _NUMBERS, "numbers")[0].cast("double")
@@ -73,20 +84,25 @@ def prepared(rows: DataFrame, roles: Roles, buckets: int) -> DataFrame:
         inputs["time"] = (
             _microseconds(column, kind) / 1e6 if isinstance(kind, _TIMES) else column.cast("double")
         )
+        checks.append(F.coalesce(F.abs(F.nanvl(inputs["time"], F.lit(0.0))) <= _LAST_SECOND, F.lit(True)))
     if roles.model_version:
         column, _ = _typed(rows, "model_version", roles.model_version, T.AtomicType, "text or numbers")
         inputs["version"] = column.cast("string")
     for place, name in enumerate(roles.features):
         column, kind = _typed(rows, "feature", name, (T.StringType, *_NUMBERS), "numbers or text")
+        if isinstance(kind, T.StringType):
+            checks.append(column.isNull() | (F.length(column) <= MAX_TEXT))
         inputs[f"x{place}"] = column if isinstance(kind, T.StringType) else column.cast("double")
     shown = {}
     for place, name in enumerate(roles.shown):
         column, kind = _typed(rows, "kept", name, T.AtomicType, "plain values")
+        if isinstance(kind, _INSTANTS):  # pandas has no year 9999, and confuses the hour that clocks repeat
+            column, kind = _microseconds(column, kind), T.LongType()
         if isinstance(kind, T.LongType):  # beside a null, pandas would round it to a float
             shown[f"shown{place}_present"], column = column.isNotNull(), F.coalesce(column, F.lit(0))
         shown[f"shown{place}"] = column
 
-    valid = F.coalesce(F.length(key).between(1, MAX_KEY) & order.isNotNull() & ~F.isnan(order), F.lit(False))
+    valid = F.coalesce(reduce(and_, checks), F.lit(False))
     # Equal orders need a rule that a retry repeats, and that does not sort by the target.
     tie = F.xxhash64(*inputs.values())
     return rows.select(
@@ -99,12 +115,18 @@ def prepared(rows: DataFrame, roles: Roles, buckets: int) -> DataFrame:
     )
 
 
-def restored(inputs: DataFrame, roles: Roles) -> list[Column]:
-    """The shown columns of `prepared`, as they came."""
+def restored(rows: DataFrame, roles: Roles) -> list[Column]:
+    """The shown columns of `prepared`, as they came in `rows`."""
     columns = []
     for place, name in enumerate(roles.shown):
-        column, present = F.col(f"shown{place}"), f"shown{place}_present"
-        columns.append((F.when(F.col(present), column) if present in inputs.columns else column).alias(name))
+        column, kind = F.col(f"shown{place}"), rows.schema[name].dataType
+        if isinstance(kind, (T.LongType, *_INSTANTS)):
+            column = F.when(F.col(f"shown{place}_present"), column)
+        if isinstance(kind, T.TimestampType):
+            column = F.timestamp_micros(column)
+        elif isinstance(kind, T.TimestampNTZType):
+            column = F.timestamp_add("MICROSECOND", column, _epoch())
+        columns.append(column.alias(name))
     return columns
 
 

@@ -123,7 +123,7 @@ class SparkFleet:
                 "firing": F.array_compact(F.array(*kinds)),
                 "alerts": F.from_json(F.coalesce("alerts", F.lit("[]")), f"array<{spark_type(Alert)}>"),
             }
-        ).select(*restored(inputs, self._roles), *RESULTS)
+        ).select(*restored(rows, self._roles), *RESULTS)
 
     def reports(self, source: Source) -> DataFrame:
         """A row for each key: the key as text, then the fields of its `Report`.

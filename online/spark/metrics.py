@@ -93,7 +93,7 @@ class Collector:
         shown = set(ranked[: self.max_alerts])
         merged["fleet_unexported_alerts_paging", ()] += len(paging - shown)
 
-        unlearnt = CounterMetricFamily(f"online_{UNLEARNT}", "Rows that were late, or had no key or order.")
+        unlearnt = CounterMetricFamily(f"online_{UNLEARNT}", "Rows that were late or invalid.")
         for key, value in merged.items():
             name, labels = key[0], dict(key[1]) | self.labels
             if name == UNLEARNT:

@@ -182,6 +182,53 @@ def test_a_stream_equals_a_local_fleet_through_a_restart_and_a_killed_executor(
         query.processAllAvailable()
 
 
+def test_a_bad_row_is_marked_and_stops_nothing(spark):
+    from online.spark import SparkFleet
+
+    rows = spark.sql("""
+        SELECT * FROM VALUES
+            ('a', 1d, 1d, 'east', 60d, 'scored'),
+            ('a', 2d, 1d, repeat('long', 300), 120d, 'invalid'),
+            ('a', 3d, 1d, 'east', 1.7e12d, 'invalid'),
+            ('a', double('inf'), 1d, 'east', 180d, 'invalid'),
+            ('a', null, 1d, 'east', 180d, 'invalid'),
+            ('', 4d, 1d, 'east', 180d, 'invalid'),
+            ('a', 5d, null, 'east', double('nan'), 'skipped'),
+            ('a', 6d, 1d, null, null, 'scored')
+        AS t(host, n, y, zone, seconds, expected)""")
+    cluster = SparkFleet(key="host", order="n", target="y", features="zone", time="seconds", keep="expected")
+    scored = read(cluster.score(rows))
+    assert (len(scored), scored["outcome"].tolist()) == (8, scored["expected"].tolist())
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_shown_columns_come_back_as_they_were(spark, tmp_path, streaming):
+    """Also in the hour that a change of the clocks repeats."""
+    from online.spark import SparkFleet
+
+    spark.sql("""
+        SELECT 'a' AS host, timestamp_seconds(1793507400 + 1800 * id) AS at, 1.5 AS y,
+            IF(id = 1, null, timestamp '9999-12-30 00:00:00Z') AS until, timestamp_ntz '9999-12-30' AS local,
+            date '9999-12-30' AS day, IF(id = 1, null, 7) AS small, IF(id = 1, null, true) AS flag
+        FROM range(6)""").write.parquet(str(tmp_path / "in"))
+    rows = spark.read.parquet(str(tmp_path / "in"))
+    cluster = SparkFleet(key="host", order="at", target="y", keep=rows.columns)
+    zone = spark.conf.get("spark.sql.session.timeZone")
+    spark.conf.set("spark.sql.session.timeZone", "America/New_York")
+    try:
+        if streaming:
+            stream = cluster.score(spark.readStream.schema(rows.schema).parquet(str(tmp_path / "in")))
+            writer = stream.writeStream.option("checkpointLocation", str(tmp_path / "checkpoint"))
+            writer.trigger(availableNow=True).start(str(tmp_path / "out"), "parquet").awaitTermination()
+        scored = spark.read.parquet(str(tmp_path / "out")) if streaming else cluster.score(rows)
+        assert (
+            scored.select(rows.columns).toArrow().sort_by("at").to_pylist()
+            == rows.toArrow().sort_by("at").to_pylist()
+        )
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", zone)
+
+
 def test_wrong_columns_are_refused_on_the_driver(spark):
     from online.spark import SparkFleet
 
