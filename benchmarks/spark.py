@@ -2,8 +2,8 @@
 
     python -m benchmarks.spark [--keys N] [--repeats N] [--only ours|river]
 
-Both read the same Parquet files, one per micro-batch, and keep their state in RocksDB. The first micro-batch is
-not timed. Two sizes of micro-batch separate the cost of a key from that of a row, for the projection.
+Both read the same Parquet files, one per micro-batch, and keep their state in RocksDB. Two sizes of micro-batch
+separate the cost of a key from that of a row, for the projection. The first of each size warms the JVM, untimed.
 """
 
 import argparse
@@ -89,17 +89,19 @@ def measure(spark, method, folder, keys, repeats):
     writer = method(spark.readStream.schema(schema).parquet(str(inbox))).writeStream.format("noop")
     query = writer.option("checkpointLocation", str(folder / "checkpoint")).start()
     first_step, costs = 0, {steps: [] for steps in ROWS_PER_KEY}
-    for steps in (ROWS_PER_KEY[0], *ROWS_PER_KEY * repeats):
+    for steps in ROWS_PER_KEY * (1 + repeats):
         micro_batch(keys, first_step, steps).to_parquet(inbox / ".next")
         started, used = time.perf_counter(), cpu_seconds()
         (inbox / ".next").rename(inbox / f"{first_step}.parquet")
-        query.processAllAvailable()
-        if first_step:
-            costs[steps].append((time.perf_counter() - started, cpu_seconds() - used))
+        # It can return on a listing of the folder that began before the file came.
+        while sum(progress.numInputRows for progress in query.recentProgress) < keys * (first_step + steps):
+            query.processAllAvailable()
+        costs[steps].append((time.perf_counter() - started, cpu_seconds() - used))
         first_step += steps
-    assert sum(progress.sink.numOutputRows for progress in query.recentProgress) == keys * first_step
+    written = (progress.sink.numOutputRows for progress in query.recentProgress if progress.numInputRows)
+    assert sum(written) == keys * first_step
     query.stop()
-    return {steps: np.median(samples, axis=0) for steps, samples in costs.items()}
+    return {steps: np.median(samples[1:], axis=0) for steps, samples in costs.items()}
 
 
 def project(costs, keys):
@@ -137,6 +139,7 @@ def main():
             "spark.ui.showConsoleProgress": False,
         }
         with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as spark:
+            spark.sparkContext.setLogLevel("ERROR")  # it warns of every new key
             methods = [method for method in (ours, river) if args.only in (None, method.__name__)]
             costs = {
                 method.__name__: measure(

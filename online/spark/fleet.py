@@ -15,6 +15,7 @@ from pyspark.sql.streaming import StatefulProcessor
 
 from online.export.collector import DEFAULT_NAME, MAX_ALERTS
 from online.export.labels import as_text, exportable
+from online.spark import parcels
 from online.spark.bucket import RESULTS, Bucket, Job, each_bucket
 from online.spark.columns import Roles, prepared, quoted, restored, spark_type
 from online.spark.metrics import Collector, LatestByBucket, Summary, samples_of
@@ -105,7 +106,8 @@ class SparkFleet:
         if rows.isStreaming:
             self._streaming = True
             rows.sparkSession.conf.set(_STORE, _ROCKSDB)  # the only store that transformWithState takes
-            scored = inputs.groupBy("bucket").transformWithStateInPandas(
+            parcelled = inputs.mapInArrow(parcels.packed, parcels.SCHEMA)
+            scored = parcelled.groupBy("bucket").transformWithStateInPandas(
                 _Processor(self._job, self._collector),
                 schema,
                 "Append",
@@ -118,12 +120,9 @@ class SparkFleet:
             scored = _sorted(inputs).mapInPandas(partial(_batch_scores, self._job), schema)
 
         kinds = [F.when(F.col("firing").bitwiseAND(1 << bit) > 0, kind) for bit, kind in enumerate(KINDS)]
-        return scored.withColumns(
-            {
-                "firing": F.array_compact(F.array(*kinds)),
-                "alerts": F.from_json(F.coalesce("alerts", F.lit("[]")), f"array<{spark_type(Alert)}>"),
-            }
-        ).select(*restored(rows, self._roles), *RESULTS)
+        alerts = F.coalesce(F.from_json("alerts", f"array<{spark_type(Alert)}>"), F.array())
+        scored = scored.withColumns({"firing": F.array_compact(F.array(*kinds)), "alerts": alerts})
+        return scored.select(*restored(rows, self._roles), *RESULTS)
 
     def reports(self, source: Source) -> DataFrame:
         """A row for each key: the key as text, then the fields of its `Report`.
@@ -188,8 +187,7 @@ class _Processor(StatefulProcessor):
     def handleInputRows(
         self, key: Any, rows: Iterator[pd.DataFrame], timerValues: Any
     ) -> Iterator[pd.DataFrame]:
-        # A bucket's rows come in any order, and in several chunks.
-        gathered = pd.concat(rows, ignore_index=True).sort_values(["order", "tie"])
+        gathered = parcels.unpacked(rows)
         saved = self.state.get()
         bucket = Bucket(self.job, saved[0] if saved else None)
         collector = self.collector
