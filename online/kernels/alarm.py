@@ -23,6 +23,7 @@ from online.kernels.corrections import (
 from online.kernels.episodes import EXCESS_LOSS, NOISE, REPLACED, SPIKE, Episode
 from online.kernels.evidence import Evidence, bet_against_past, bet_on_corrections
 from online.kernels.fit import Fit
+from online.kernels.gate import Gate
 from online.kernels.habits import Habits, forget_habits
 from online.kernels.history import History, added_columns
 from online.kernels.jit import inline, kernel
@@ -38,6 +39,7 @@ from online.kernels.usual import BLOCK, Usual, clip, close_block, forget_usual, 
 REMEMBERED = 64  # residuals
 ROUNDING = 1e-13  # of a target
 LATEST_TIME = 1e15  # seconds
+RANGING, GUARDED = 24, 96  # first events
 
 
 class Alarm(Record):
@@ -48,6 +50,8 @@ class Alarm(Record):
     paging: int
     fired: Annotated[Vector, 3]  # episodes reported so far, by kind
 
+    low: float  # the range of the first targets
+    high: float
     watching: int
     count: int  # events since the last restart
     loud: int  # about how many blocks in a row had more loss than usual
@@ -115,6 +119,23 @@ def whitener(alarm: Alarm, model: Predictor, history: History) -> tuple[Fit, flo
     if alarm.watching or (model.columns.intercept and added_columns(history) == 0):
         return model.long, 1 / model.long.precision[0] if model.long.precision[0] > 0 else 0.0
     return alarm.baseline.fit, alarm.baseline.weight
+
+
+@inline
+def passes_over(alarm: Alarm, gate: Gate, events: int, y: float) -> bool:
+    """An outlier that came before there is a scale to cut it by, as a cold start's does, would blind the alarm.
+
+    So the first targets only give a range, and the next are left out if they lie far outside it.
+    """
+    if events >= GUARDED:
+        return False
+    if events < RANGING:
+        alarm.low, alarm.high = gate.low, gate.high
+        return True
+    if max(alarm.low - y, y - alarm.high) > alarm.high - alarm.low > 0:
+        return True
+    alarm.low, alarm.high = min(alarm.low, y), max(alarm.high, y)
+    return False
 
 
 @kernel

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from online.kernels.event import MEMBERS
 from online.kernels.jit import inline
-from online.kernels.lanes import LANES, greater, join, least_of, lesser, load, store, total_of
-from online.kernels.loss import alpha_loss, alpha_losses
+from online.kernels.lanes import LANES, greater, join, lane, least_of, lesser, load, store, total_of
+from online.kernels.loss import alpha_losses
 from online.kernels.records import Record, Vector
 
 LONG, RECENT, LONG_LEVELLED, RECENT_LEVELLED, LONG_CARRIED, RECENT_CARRIED, LAST, STEPPED = range(MEMBERS)
@@ -134,7 +134,8 @@ def _eighth_power(ratio: Any) -> Any:
 def reweigh(blend: Blend, members: Vector, target: float, alpha: float) -> None:
     """Score what the members served. A weight is exp(−8·ln L) of the discounted loss L, so it has no units."""
     losses, weights, error = blend.losses, blend.weights, target - members[LONG]
-    gain = alpha_loss(error, alpha) - alpha_loss(error - _mixture_less_long(blend, members), alpha)
+    rivals = alpha_losses(join(error, error - _mixture_less_long(blend, members), 0.0, 0.0), alpha)
+    gain = lane(rivals, 0) - lane(rivals, 1)
     bet = min(max(gain / (2 * (1 - LOSS_DISCOUNT) * blend.least_loss + TINY), -1.0), 1.0)
     blend.odds = min(max(blend.odds * (2 + bet) / (2 - bet), LEAST_ODDS), MOST_ODDS)  # e^bet, to second order
 

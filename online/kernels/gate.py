@@ -21,8 +21,10 @@ class Gate(Record):
 
 @inline
 def admits(gate: Gate, y: float) -> bool:
-    reach = DEVIATIONS * gate.deviation
-    if gate.changes >= CHANGES_NEEDED and not gate.low - reach <= y <= gate.high + reach:
+    # Until the steps have a scale, the targets' own size stands in for it.
+    scale = gate.deviation if gate.changes >= CHANGES_NEEDED else max(gate.high, -gate.low)
+    reach = DEVIATIONS * scale
+    if gate.count > 1 and scale > 0 and not gate.low - reach <= y <= gate.high + reach:
         gate.run += 1
         if gate.run < RUN:
             return False

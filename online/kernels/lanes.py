@@ -78,6 +78,16 @@ def root(lanes: Any) -> Any:
     return np.sqrt(lanes)
 
 
+def binary_exponent(lanes: Any) -> Any:
+    """floor(log2) of positive, normal numbers."""
+    return np.frexp(lanes)[1] - 1.0
+
+
+def two_to(lanes: Any) -> Any:
+    """For whole numbers from −1022 to 1023."""
+    return np.exp2(lanes)
+
+
 class _LanesType(types.Type):
     def __init__(self, name: str, element: ir.Type) -> None:
         self.vector = ir.VectorType(element, LANES)
@@ -168,6 +178,20 @@ def _any(builder: Any, flags: Any) -> Any:
     return cgutils.is_not_null(builder, builder.bitcast(flags, ir.IntType(LANES)))
 
 
+_BITS, _SMALL = ir.VectorType(ir.IntType(64), LANES), ir.VectorType(_INDEX, LANES)
+_MANTISSA_BITS, _BIAS = _BITS([52] * LANES), _SMALL([1023] * LANES)
+
+
+def _binary_exponent(builder: Any, lanes: Any) -> Any:
+    biased = builder.trunc(builder.lshr(builder.bitcast(lanes, _BITS), _MANTISSA_BITS), _SMALL)
+    return builder.sitofp(builder.sub(biased, _BIAS), NUMBERS.vector)
+
+
+def _two_to(builder: Any, lanes: Any) -> Any:
+    biased = builder.zext(builder.add(builder.fptosi(lanes, _SMALL), _BIAS), _BITS)
+    return builder.bitcast(builder.shl(biased, _MANTISSA_BITS), NUMBERS.vector)
+
+
 _ONE, _PLACE = (_LanesType,), (types.CPointer, types.Integer)
 _PAIRS = (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)
 
@@ -179,6 +203,8 @@ _define(lane, types.float64, ir.IRBuilder.extract_element, (_LanesType, types.In
 _define(join, NUMBERS, _join, (types.Float,) * LANES)
 _define(any_of, types.boolean, _any, _ONE)
 _define(root, NUMBERS, _builtin("sqrt"), _ONE)
+_define(binary_exponent, NUMBERS, _binary_exponent, _ONE)
+_define(two_to, NUMBERS, _two_to, _ONE)
 _define(add_product, NUMBERS, _builtin("fmuladd"), *(_ONE + pair for pair in _PAIRS))
 _define(abs, NUMBERS, _builtin("fabs"), _ONE)
 for _name, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):

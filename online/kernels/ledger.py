@@ -3,7 +3,6 @@
 from math import log
 from typing import Annotated
 
-from online.kernels.columns import Columns
 from online.kernels.fit import Fit, rotate
 from online.kernels.jit import inline
 from online.kernels.predictor import Predictor
@@ -33,8 +32,9 @@ def floor_fit(ledger: Ledger, model: Predictor) -> Fit:
 
 
 @inline
-def account(ledger: Ledger, model: Predictor, columns: Columns, target: float, loss: float) -> bool:
-    """Enter an event that the model has just learnt. Returns False during warm-up."""
+def account(ledger: Ledger, model: Predictor, target: float, loss: float, premature: bool) -> bool:
+    """Enter an event that the model has just learnt. Returns False if it belongs to the warm-up."""
+    columns = model.columns
     if ledger.separate:
         if ledger.alpha < 2:
             offer(ledger.sample, columns, target)
@@ -45,6 +45,10 @@ def account(ledger: Ledger, model: Predictor, columns: Columns, target: float, l
         rotate(design, columns, columns.row, target, 1.0, True)
     if not 0 < fit.warmup < fit.count:
         ledger.warmup_floor = fit.loss
+        return False
+    if premature:
+        fit.warmup += 1
+        ledger.warmup_floor += fit.increment
         return False
     ledger.loss += loss
     ledger.floor += fit.increment

@@ -4,7 +4,8 @@ from math import copysign, sqrt
 from typing import Any
 
 from online.kernels.jit import inline, kernel
-from online.kernels.lanes import join, lane, root
+from online.kernels.lanes import root
+from online.kernels.power import powers
 
 
 @inline
@@ -29,9 +30,7 @@ def alpha_losses(residuals: Any, alpha: float) -> Any:
         return sizes
     if alpha == 1.5:
         return sizes * root(sizes)
-    return join(
-        lane(sizes, 0) ** alpha, lane(sizes, 1) ** alpha, lane(sizes, 2) ** alpha, lane(sizes, 3) ** alpha
-    )
+    return powers(sizes, alpha)
 
 
 @inline

@@ -3,15 +3,15 @@
 An hour is learnt only once it is over, so unlike Fourier terms the cycle cannot bend to a change in progress.
 """
 
+from math import nan
 from typing import Annotated
 
 from online.kernels.jit import inline, kernel
 from online.kernels.records import Record, Vector
 
 DAY_DISCOUNT = 0.875
-LEAST_MEMORY = (
-    2048.0  # events; nothing is discounted before, or a sparse stream's cycle would follow a change
-)
+# Nothing is discounted before so many events, or a sparse stream's cycle would follow a change.
+LEAST_MEMORY = 2048.0
 
 
 class Profile(Record):
@@ -20,6 +20,9 @@ class Profile(Record):
     trust: float  # 0 for a cycle that noise could have made, up to 1
     scatter: float  # the variance within an hour
     hours: float  # learnt
+    first_hour: int
+    moving: int  # 1 if the stream moved gradually on its first day
+    announced: int  # 1 once the first day is over
     events_an_hour: float
     weight: float  # of all hours
     # The hour in progress.
@@ -54,6 +57,8 @@ def _close_hour(profile: Profile) -> None:
         profile.weights[at] = discount * profile.weights[at] + profile.count
         profile.means[at] += (profile.sum - profile.count * profile.means[at]) / profile.weights[at]
         profile.phases[at] += (profile.phase_sum - profile.count * profile.phases[at]) / profile.weights[at]
+        if profile.hours == 0:
+            profile.first_hour = profile.hour
         profile.hours += 1
         scatter = profile.squares / profile.count - (profile.sum / profile.count - profile.first) ** 2
         profile.scatter += (scatter - profile.scatter) / min(profile.hours, 48.0)
@@ -87,6 +92,27 @@ def learn_profile(profile: Profile, value: float) -> None:
     profile.sum += value
     profile.count += 1
     profile.phase_sum += profile.phase
+
+
+@inline
+def on_first_day(profile: Profile) -> bool:
+    return profile.hours > 0 and profile.hour - profile.first_hour <= 24
+
+
+@inline
+def last_hour(profile: Profile) -> float:
+    """The mean of the hour before this one; NaN if it had no events."""
+    before = (profile.hour + 23) % 24
+    return profile.means[before] if profile.weights[before] > 0 else nan
+
+
+@inline
+def cycle_is_news(profile: Profile) -> bool:
+    """True once, when the first day is over, if it showed a cycle."""
+    if profile.announced or profile.hours == 0 or on_first_day(profile):
+        return False
+    profile.announced = 1
+    return profile.trust > 0.5
 
 
 @kernel

@@ -31,6 +31,7 @@ from online.kernels.episodes import (
 from online.kernels.evidence import points_to_slopes, spend, tally
 from online.kernels.fit import Fit
 from online.kernels.habits import (
+    LEVEL,
     SLOPES,
     beats_records,
     end_excursion,
@@ -42,6 +43,7 @@ from online.kernels.habits import (
     track_peaks,
 )
 from online.kernels.jit import inline, kernel
+from online.kernels.profile import cycle_is_news, last_hour, on_first_day
 from online.kernels.recalibration import forget_recalibration
 from online.kernels.usual import (
     BLOCK,
@@ -63,13 +65,20 @@ Alarm = Any  # the record of alarm.py, which imports this file
 
 
 @kernel
+def _accept_level(alarm: Alarm, columns: Columns) -> None:
+    corrections = alarm.corrections
+    # The more of the change a new level leaves unexplained, the less the old slopes are worth.
+    unexplained = (corrections.losses[MIDDLE] - corrections.level**2) / max(alarm.usual.variance, TINY) - 1
+    kept = max(8.0, 1.5 * alarm.baseline.fit.rank) / max(unexplained, 0.125)
+    rebase(alarm.baseline, columns.intercept, corrections.level, kept)
+    corrections.level = corrections.fast_level = 0.0
+
+
+@kernel
 def end_episode(alarm: Alarm, columns: Columns, event: int, outcome: int) -> None:
     episode, corrections, usual = alarm.episode, alarm.corrections, alarm.usual
     if outcome == SETTLED and episode.kind == EXCESS_LOSS:
-        # The more of the change a new level leaves unexplained, the less the old slopes are worth.
-        unexplained = (corrections.losses[MIDDLE] - corrections.level**2) / max(usual.variance, TINY) - 1
-        kept = max(8.0, 1.5 * alarm.baseline.fit.rank) / max(unexplained, 0.125)
-        rebase(alarm.baseline, columns.intercept, corrections.level, kept)
+        _accept_level(alarm, columns)
     # A model that was wrong from the start has taught us a usual loss that no longer holds.
     mended = alarm.watching and episode.kind == EXCESS_LOSS and corrections.losses[SHORT] < usual.loss / 2
     end_excursion(alarm.habits, outcome == RECOVERED and episode.active < LASTING)
@@ -107,6 +116,21 @@ def _outcome(alarm: Alarm, square: float, share: float) -> int:
 
 
 @kernel
+def _may_be_cycle(alarm: Alarm, suspect: bool, warm: bool) -> bool:
+    """On a stream's first day, a gradual move cannot be told from its daily cycle. The rest of that day is learnt."""
+    profile, gauges = alarm.baseline.profile, alarm.habits.gauges
+    if not on_first_day(profile):
+        return False
+    now, lately, earlier = gauges[LEVEL], gauges[LEVEL + 2], last_hour(profile) - alarm.baseline.fit.gain[0]
+    if earlier / now > 0.15 and not alarm.episode.kind:
+        # Warm-up keeps no evidence, so there the size alone must show the move.
+        profile.moving |= (suspect and lately / now > 0.4) or (
+            not warm and now**2 > 16 * alarm.usual.slow_jitter > 0
+        )
+    return profile.moving == 1
+
+
+@kernel
 def _suspect(alarm: Alarm, rank: int) -> int:
     """The kind of excursion that the evidence points to; 0 if none matters."""
     episode, evidence, corrections, habits = alarm.episode, alarm.evidence, alarm.corrections, alarm.habits
@@ -138,11 +162,14 @@ def _report(alarm: Alarm, event: int) -> None:
 
 
 @inline
-def _follow_lull(alarm: Alarm, learning: bool) -> None:
-    """A fall in loss is no alert, but a later rise is measured from it."""
-    usual = alarm.usual
+def _follow_lull(alarm: Alarm, columns: Columns, learning: bool) -> None:
+    """A fall in loss is no alert, but a later rise is measured from it. So is one after a cycle is first known."""
+    usual, baseline = alarm.usual, alarm.baseline
     usual.quiet = usual.quiet + BLOCK if learning and alarm.corrections.losses[MIDDLE] < usual.loss / 3 else 0
-    if usual.quiet > min(LULL if alarm.habits.hours_seen < 40 else SETTLING, usual.age // 2 + 8 * BLOCK):
+    lull = usual.quiet > min(LULL if alarm.habits.hours_seen < 40 else SETTLING, usual.age // 2 + 8 * BLOCK)
+    if lull and not alarm.watching:  # whatever raised the loss has also bent the baseline
+        _accept_level(alarm, columns)
+    if lull or (not alarm.episode.kind and cycle_is_news(baseline.profile)):
         forget_usual(usual)
         forget_range(alarm.habits)
         spend(alarm.evidence)
@@ -155,7 +182,9 @@ def review(
     """`fit`, of total weight `weight`, is the one whose innovations the slopes are in."""
     usual, corrections, episode = alarm.usual, alarm.corrections, alarm.episode
     total, square = tally(alarm.evidence, usual.age, alarm.false_alert_every), usual.bounded_squares / BLOCK
-    learning = episode.kind == 0 and not withholds(usual, total >= alarm.false_alert_every / 10)
+    suspect = total >= alarm.false_alert_every / 10
+    excused = _may_be_cycle(alarm, suspect, warm)
+    learning = excused or (episode.kind == 0 and not withholds(usual, suspect))
     share = clip(leader_share(corrections, usual.loss), 1.0) if episode.kind else 0.0
     if alarm.count > SETTLING_IN:
         fast = slope_size(corrections.fast_slopes, corrections.fast_rate, fit, columns.width, weight)
@@ -167,8 +196,8 @@ def review(
     fold(corrections, fit.rank, usual.loss)
     close_block(usual, learning)
     alarm.loud = min(alarm.loud + 1, 10) if square > LOUD * usual.square else alarm.loud // 2
-    _follow_lull(alarm, learning)
-    if not warm or (learning and not alarm.watching and alarm.baseline.weight < 5 * fit.rank):
+    _follow_lull(alarm, columns, learning)
+    if excused or not warm or (learning and not alarm.watching and alarm.baseline.weight < 5 * fit.rank):
         spend(alarm.evidence)
         return
 

@@ -3,9 +3,9 @@
 from math import nan
 from typing import Any
 
-from online.kernels.alarm import Alarm, assess, note_outlier, restart
+from online.kernels.alarm import Alarm, assess, note_outlier, passes_over, restart
 from online.kernels.bands import Bands, calibrate, current_scale
-from online.kernels.columns import scatter, usable
+from online.kernels.columns import WARMUP_EVENTS, scatter, usable
 from online.kernels.event import Event
 from online.kernels.gate import admits
 from online.kernels.history import WEEK, History, fill, remember
@@ -82,8 +82,11 @@ def step(stream: Stream, event: Event) -> bool:
         served.prediction = event.given if watching else _bounded(stream, prediction)
         served.scale = current_scale(stream.bands)
     event.loss = alpha_loss(y - served.prediction, stream.ledger.alpha)
-    calibrate(stream.bands, abs(y - served.prediction), served.scale)
-    warm = account(stream.ledger, model, model.columns, target - model.origin, event.loss)
+    # A late label's prediction may date from when the model knew next to nothing. It would swamp every sum.
+    premature = late and not watching and served.events < WARMUP_EVENTS / 2
+    judged = _bounded(stream, prediction) if premature else served.prediction
+    calibrate(stream.bands, abs(y - judged), current_scale(stream.bands) if premature else served.scale)
+    warm = account(stream.ledger, model, target - model.origin, event.loss, premature)
     fit = floor_fit(stream.ledger, model)
     track(stream.radii, fit, model.columns, target - model.origin, model.origin, stream.ledger.alpha)
     remember(stream.history, y, event.time, served.number)
@@ -92,8 +95,8 @@ def step(stream: Stream, event: Event) -> bool:
         _share_page_budget(stream, event)
     version = classify(stream.versions, event.version) if event.version else CURRENT
     changed = version == NEW and restart(stream.alarm, model, number)
-    if version != RETIRED:
-        changed |= assess(stream.alarm, model, stream.history, y, served.prediction, event.time, number, warm)
+    if version != RETIRED and not passes_over(stream.alarm, model.gate, stream.events, y):
+        changed |= assess(stream.alarm, model, stream.history, y, judged, event.time, number, warm)
     stream.events += 1
     stream.skipped_run = 0
     return changed or is_full(model.sample) or is_full(stream.ledger.sample)

@@ -123,11 +123,11 @@ def close_block(usual: Usual, learning: bool) -> None:
         usual.core_variance += rate * (usual.core_squares - BLOCK * usual.core_variance)
         usual.loss += rate * (usual.losses - BLOCK * usual.loss)
         usual.square += rate * (usual.bounded_squares - BLOCK * usual.square)
-        measured = min(max(usual.lag1 / max(usual.lag0, TINY), 0.0), 1.0)
+        measured = min(max(usual.lag1 / max(usual.lag0, TINY), -MOST_CORRELATION), 1.0)
         # Too low an estimate makes a wandering residual look like a bias, so it errs upwards.
         cautious = 0.0
         if measured**2 >= 4 * rate:  # more than chance
-            cautious = min(measured * (1 + 2 * sqrt((1 - measured**2) * rate)), MOST_CORRELATION)
+            cautious = min(measured + 2 * abs(measured) * sqrt((1 - measured**2) * rate), MOST_CORRELATION)
         # A step looks like correlation too; it must be found before it is whitened away.
         usual.correlation += clip(cautious - usual.correlation, 2 * BLOCK * rate)
         usual.rate, usual.per_age = rate, 1 / usual.age
