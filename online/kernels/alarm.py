@@ -161,8 +161,8 @@ def assess(
         residual, alpha = y - served if abs(y - served) > ROUNDING * abs(y) else 0.0, model.alpha
     else:
         learning = usual.rate > 0 or usual.age == 0 or alarm.episode.kind == NOISE
-        limit = usual.usual_limit if learning else 0.0
-        residual, alpha = depart(baseline, model, history, y, hours, fit.leverage * weight, limit), 2.0
+        distance, alpha = fit.leverage * weight, 2.0
+        residual = depart(baseline, model, history, y, hours, distance, usual.usual_limit, learning)
     alarm.residuals[alarm.count & (REMEMBERED - 1)] = residual
     take(usual, residual)
     bet_against_past(alarm.evidence, usual)

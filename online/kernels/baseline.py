@@ -1,7 +1,8 @@
 """What a predicted stream would be, had it not changed.
 
 The built-in predictor follows a change within a few events, so its own errors hardly show one. The baseline is
-a least-squares fit to the user's features, without lags, plus the daily cycle. It stands still during an episode.
+a least-squares fit to the user's features, without lags, plus the daily and weekly cycles.
+It stands still during an episode.
 """
 
 from math import isnan, sqrt
@@ -16,6 +17,7 @@ from online.kernels.predictor import Predictor
 from online.kernels.profile import Profile, expect, learn_profile, shift_profile
 from online.kernels.records import Record, Vector
 from online.kernels.usual import clip
+from online.kernels.weekly import Weekly, learn_week, weekly_offset
 
 # A fit of this weight learns only some events: one in so many, and those that are unlike the rest.
 GROWN, GROWN_PER_COLUMN, UNLIKE = 1024.0, 100.0, 0.05
@@ -27,6 +29,7 @@ class Baseline(Record):
     columns: Columns  # the intercept and the user's features; only the row and its origin are used
     fit: Fit
     profile: Profile
+    weekly: Weekly
     weight: float  # rows in the fit
     turn: int
     origin: float  # the first target
@@ -91,11 +94,12 @@ def depart(
     hours: float,
     distance: float,
     limit: float,
+    learning: bool,
 ) -> float:
     """How far a target lies from the baseline, shrunk where the baseline is itself unsure. Then learn it.
 
     `distance` is the row's squared Mahalanobis distance in the model's long fit. The error that is learnt is
-    cut at `limit`, and a limit of 0 learns nothing.
+    cut at `limit`.
     """
     fit, columns, first = baseline.fit, model.columns, history.first_column
     if baseline.weight == 0 and columns.intercept:
@@ -110,9 +114,12 @@ def depart(
         distance = leverage * baseline.weight
     cyclic = history.seasons and not isnan(hours)
     cycle = expect(baseline.profile, hours, fit.gain[0]) - fit.gain[0] if cyclic else 0.0
-    residual = y - baseline.origin - fitted - cycle
+    offset = weekly_offset(baseline.weekly, hours) if cyclic else 0.0
+    residual = y - baseline.origin - fitted - cycle - offset
 
-    if limit > 0:
+    if cyclic and baseline.profile.announced:
+        learn_week(baseline.weekly, offset + clip(residual, limit), learning)
+    if learning:
         error = residual if novel else clip(residual, limit * (1 + leverage))
         if cyclic:
             learn_profile(baseline.profile, fit.gain[0] + cycle + error)

@@ -107,7 +107,7 @@ def last_hour(profile: Profile) -> float:
 
 
 @inline
-def cycle_is_news(profile: Profile) -> bool:
+def day_is_news(profile: Profile) -> bool:
     """True once, when the first day is over, if it showed a cycle."""
     if profile.announced or profile.hours == 0 or on_first_day(profile):
         return False

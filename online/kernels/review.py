@@ -43,7 +43,7 @@ from online.kernels.habits import (
     track_peaks,
 )
 from online.kernels.jit import inline, kernel
-from online.kernels.profile import cycle_is_news, last_hour, on_first_day
+from online.kernels.profile import day_is_news, last_hour, on_first_day
 from online.kernels.recalibration import forget_recalibration
 from online.kernels.usual import (
     BLOCK,
@@ -55,6 +55,7 @@ from online.kernels.usual import (
     forget_usual,
     withholds,
 )
+from online.kernels.weekly import week_is_news
 
 PAGE_CAUTION = 10.0  # a budget of one page a week should seldom be spent, not be spent on average
 CALM = 0.5  # of what stands out; below it an excursion has merged into the stream's wandering
@@ -169,7 +170,7 @@ def _follow_lull(alarm: Alarm, columns: Columns, learning: bool) -> None:
     lull = usual.quiet > min(LULL if alarm.habits.hours_seen < 40 else SETTLING, usual.age // 2 + 8 * BLOCK)
     if lull and not alarm.watching:  # whatever raised the loss has also bent the baseline
         _accept_level(alarm, columns)
-    if lull or (not alarm.episode.kind and cycle_is_news(baseline.profile)):
+    if lull or (not alarm.episode.kind and (day_is_news(baseline.profile) or week_is_news(baseline.weekly))):
         forget_usual(usual)
         forget_range(alarm.habits)
         spend(alarm.evidence)

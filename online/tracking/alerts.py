@@ -71,6 +71,10 @@ def _typical_error(stream: Stream, loss: float) -> float:
     return loss ** (1 / (stream.model.alpha if stream.alarm.watching else 2))
 
 
+def _seen(stream: Stream, level: float) -> float:
+    return min(max(level, stream.model.gate.low), stream.model.gate.high)
+
+
 def _excess_loss(stream: Stream, names: Sequence[Hashable]) -> dict[str, Any]:
     alarm, episode = stream.alarm, stream.alarm.episode
     shift, clear = recent_shift(alarm)
@@ -81,7 +85,12 @@ def _excess_loss(stream: Stream, names: Sequence[Hashable]) -> dict[str, Any]:
         if clear:
             message += f" Predictions run {abs(shift):.3g} too {'low' if shift > 0 else 'high'}."
     else:
-        levels = episode.before, episode.before + shift
+        levels = _seen(stream, episode.before), _seen(stream, episode.before + shift)
+        if levels[1] != episode.before + shift and alarm.baseline.columns.width > 1:
+            direction, levels = (
+                None,
+                (levels[0], levels[0]),
+            )  # the features moved, and the target did not follow
         message = "The stream's relation to its features changed."
         if direction:
             message = "The stream went {} from {} to {}.".format(direction, *_figures(*levels))
@@ -129,7 +138,7 @@ def _ended(alert: Alert, stream: Stream) -> Alert:
         "replaced": "A new model version took over.",
     }.get(outcome)
     if outcome == "settled" and levels:
-        levels = levels[0], _typical_error(stream, episode.after) if alert.kind == "noise" else episode.after
+        levels = levels[0], (_typical_error if alert.kind == "noise" else _seen)(stream, episode.after)
         where = f" at {_figures(*levels)[1]}" if alert.direction else ""
         ending = f"It settled{where}, and after {SETTLING:,} events that is the new normal."
     changes = {

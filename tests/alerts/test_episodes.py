@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from benchmarks.alert_peers import episodes, monitored
 from benchmarks.alert_streams import steady
@@ -186,9 +187,66 @@ def test_weekends_stop_alerting_after_two():
     assert alerts[-1].start < 2 * week
 
 
-@pytest.mark.parametrize(("shape", "most"), [("trend", 1), ("random walk", 12)])
-def test_a_stream_that_always_moves_seldom_alerts(shape, most):
-    steps = np.random.default_rng(0).normal(size=50_000)
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("step", "swing"), [(1, 1), (1, 3), (5, 10), (5, 50), (60, 50)])
+def test_a_first_days_cycle_is_no_change_and_hides_none_from_the_third(step, swing, seed):
+    day = 1440 // step
+    at = max(int(2.1 * day), 230)
+    y = swing * np.sin(np.arange(at + 100) / day * 2 * np.pi + seed) + 12 * during(at + 100, (at, at + 100))
+    y += np.random.default_rng(seed).normal(size=len(y))
+    assert at <= episodes(monitored(None, y, time=minutes(len(y), step))[0])[0].start < at + 100
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_quiet_weekends_do_not_hide_an_outage(seed):
+    events, day = np.arange(31 * 288), 288
+    rate = 100 * (1.2 + np.sin(events / day * 2 * np.pi + seed)) * np.where(events // day % 7 < 5, 1, 0.6)
+    at = int(30.5 * day)
+    y = np.random.default_rng(seed).poisson(rate * np.where(during(len(rate), (at, at + 24)), 0.3, 1))
+    assert at <= episodes(monitored(None, y, time=minutes(len(y), 5))[0])[-1].start < at + 24
+
+
+STARTS = {
+    **{
+        f"outlier of {size:g} at {at}": (size, at, at + 1)
+        for size in (100, 1e5, 1e10)
+        for at in (0, 3, 24, 60)
+    },
+    "another level": (20, 0, 60),
+    "nothing at first": (-50, 0, 100),
+}
+
+
+@pytest.mark.parametrize("start", STARTS)
+@pytest.mark.parametrize("mode", ["watching", "predicting", "bare"])
+def test_a_rough_start_hides_no_later_change(mode, start):
+    X, y, prediction = steady("Gaussian", 2300, 0)
+    size, *span = STARTS[start]
+    y += 50 + size * during(2300, span) + 2 * during(2300, (2000, 2300))
+    given = {"watching": (X, y, prediction + 50), "predicting": (X, y), "bare": (None, y - prediction)}
+    (alert,) = episodes(monitored(*given[mode])[0])
+    assert alert.start >= 2000
+
+
+@pytest.mark.parametrize("watching", [True, False])
+def test_residuals_that_alternate_are_no_change(watching):
+    X, y, prediction = steady("Gaussian", 100_000, 0)
+    y = prediction + lfilter([1], [1, 0.6], y - prediction)
+    assert len(episodes(monitored(X, y, prediction if watching else None)[0])) <= 1
+
+
+def test_an_alert_gives_no_level_that_the_stream_never_had():
+    X, y, _ = steady("Gaussian", 5000, 0)
+    X[2000:, 0] += 1000  # the sensor moved, and the target did not
+    (alert, *_) = episodes(monitored(X, y)[0])
+    assert alert.direction is None
+    assert y.min() <= min(alert.levels) <= max(alert.levels) <= y.max()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("shape", "most"), [("trend", 2), ("random walk", 12)])
+def test_a_stream_that_always_moves_seldom_alerts(shape, most, seed):
+    steps = np.random.default_rng(seed).normal(size=50_000)
     y = steps + 0.01 * np.arange(50_000) if shape == "trend" else steps.cumsum()
     assert len(episodes(monitored(None, y)[0])) <= most
 

@@ -5,9 +5,11 @@ import pytest
 
 from online import Monitor
 from online.kernels import evidence as betting
+from online.kernels.alarm import RANGING
 from online.kernels.lanes import join
 from online.kernels.profile import Profile, expect, learn_profile
 from online.kernels.usual import Usual
+from online.kernels.weekly import Weekly, learn_week, weekly_offset
 
 
 def alarm_after(X, y, prediction=None, **settings):
@@ -49,7 +51,8 @@ def test_a_gain_is_what_a_correction_made_beforehand_saved(alpha):
         saved.append(abs(residual) ** alpha - abs(residual - level) ** alpha)
         level += (residual - level) / 128
     weights = (1 - 8 / 512) ** np.arange(200)[::-1].repeat(8) / 512
-    corrections = alarm_after(None, residuals, np.zeros(1600), alpha=alpha).corrections
+    y = np.concatenate([np.resize([-9, 9], RANGING), residuals])
+    corrections = alarm_after(None, y, np.zeros(len(y)), alpha=alpha).corrections
     assert corrections.gains[2][0] == pytest.approx(weights @ saved)
     assert corrections.losses[2] == pytest.approx(weights @ abs(residuals) ** alpha)
 
@@ -60,17 +63,19 @@ def test_the_baseline_is_least_squares_without_the_lags(lags):
     X = rng.normal(size=(504, 3)) + 100
     y = X @ [1, 2, 3] + rng.uniform(-1, 1, 504)
     design = np.column_stack([np.ones(504), X - 100])
-    past, last = design[:-1], design[-1]
-    error = y[-1] - last @ np.linalg.lstsq(past, y[:-1])[0]
+    past, last = design[RANGING:-1], design[-1]
+    error = y[-1] - last @ np.linalg.lstsq(past, y[RANGING:-1])[0]
     leverage = last @ np.linalg.inv(past.T @ past) @ last
-    assert alarm_after(X, y, lags=lags).residuals[504 % 64] == pytest.approx(error / np.sqrt(1 + leverage))
+    assert alarm_after(X, y, lags=lags).residuals[(504 - RANGING) % 64] == pytest.approx(
+        error / np.sqrt(1 + leverage)
+    )
 
 
 def test_a_grown_baseline_is_still_near_the_truth():
     rng = np.random.default_rng(0)
     X, noise = rng.normal(size=(6400, 5)), rng.normal(size=6400)
     residuals = alarm_after(X, 7 + X.sum(axis=1) + noise).residuals
-    assert np.mean((np.roll(residuals, -1) - noise[-64:]) ** 2) < 0.02
+    assert np.mean((np.roll(residuals, RANGING - 1) - noise[-64:]) ** 2) < 0.02
 
 
 @pytest.mark.parametrize("correlation", [0, 0.5, 0.9])
@@ -94,3 +99,16 @@ def test_the_profile_learns_a_cycle_but_not_noise(amplitude, noise, error):
         learn_profile(profile, value)
     assert expected[:1400] == [0] * 1400
     assert expected[-1440:] == pytest.approx(cycle[-1440:], abs=error)
+
+
+@pytest.mark.parametrize("repeats", [True, False])
+def test_weekly_offsets_are_means_of_earlier_weeks_and_count_only_if_weeks_repeat(repeats):
+    rng = np.random.default_rng(0)
+    weeks = rng.normal(size=(3, 168, 2)) + 30 * repeats * rng.normal(size=(168, 1))
+    weekly = Weekly.allocate()
+    for step, value in enumerate(weeks.ravel()):
+        weekly_offset(weekly, 168 + step / 2)
+        learn_week(weekly, value, True)
+    expected = weeks.mean(axis=(0, 2))[0] if repeats else 0
+    assert weekly_offset(weekly, 4 * 168) == pytest.approx(expected, rel=0.01)
+    np.testing.assert_allclose(weekly.offsets, weeks.mean(axis=(0, 2)))

@@ -47,7 +47,9 @@ def test_a_target_that_is_mostly_zero_keeps_the_budget(watching):
 
 
 @both_modes
-@pytest.mark.parametrize(("change", "most"), zip(CHANGES, [150, 50, 280, 100, 650, 100, 45], strict=True))
+@pytest.mark.parametrize(
+    ("change", "most"), list(zip(CHANGES, [150, 50, 280, 100, 650, 100, 45], strict=True))
+)
 def test_changes_are_found_soon_and_named_rightly(change, most, watching):
     firsts = []
     for seed in range(20):

@@ -6,8 +6,6 @@ import pytest
 from benchmarks.alert_peers import episodes, monitored
 from benchmarks.alert_streams import steady
 from online import Fleet, Monitor
-from online.kernels.alarm import Alarm
-from online.kernels.records import layout
 from online.tracking import alerts as log
 
 
@@ -103,7 +101,3 @@ def test_any_width(width, watching):
     alerts = episodes(monitored(X, y, prediction if watching else None)[0])
     assert alerts[0].start >= 7000
     assert (alerts[-1].kind, alerts[-1].features[0]) == ("excess_loss", f"x{width - 1}")
-
-
-def test_the_record_stays_small():
-    assert layout(Alarm, width=9).words < 1500

@@ -216,3 +216,19 @@ def test_a_refused_level_leaves_nothing_waiting():
     with pytest.raises(ValueError, match="level"):
         fleet.serve("s", None, id=1, level=90)
     assert (fleet.keys(), fleet.label("s", 1, 1.0)) == ([], "unknown")
+
+
+@pytest.mark.parametrize("alpha", [1, 2])
+@pytest.mark.parametrize("delay", [24, 500])
+def test_predictions_served_before_any_learning_stay_out_of_the_ledger(delay, alpha):
+    y, fleet, served = 1e6 + np.random.default_rng(0).normal(size=4000), Fleet(alpha=alpha), []
+    for number in range(len(y) + delay):
+        if number >= delay:
+            fleet.label("k", number - delay, y[number - delay])
+        if number < len(y):
+            served.append(fleet.predict("k", None, id=number))
+    report = fleet.report("k")
+    assert report.warmup == max(200, delay + 99)
+    assert report.loss == pytest.approx(np.sum(np.abs(y - served)[report.warmup :] ** alpha))
+    assert abs(report.excess_loss) < 0.05 * report.loss
+    assert not fleet.alerts("k")

@@ -189,3 +189,13 @@ def test_any_finite_input_gives_finite_output(seed):
     assert np.isfinite(monitor.observe_many(X, y)).all()
     figures = [value for value in monitor.report().model_dump().values() if isinstance(value, float)]
     assert np.isfinite(figures).all()
+
+
+@pytest.mark.parametrize("at", [2, 3, 5])
+def test_a_spike_among_the_first_targets_is_skipped(at):
+    y = 1 + 0.1 * np.random.default_rng(0).normal(size=1000)
+    y[at] = 1e9
+    monitor = Monitor()
+    monitor.observe_many(None, y)
+    assert monitor.report().skipped == 1
+    assert monitor.report().hindsight_loss == pytest.approx(8, rel=0.2)

@@ -6,12 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from scipy import optimize
 
 from online import AdaptiveRegressor, AlphaRegressor, Monitor, RunningMean
+from online.kernels.lanes import join, lane
 from online.kernels.loss import proximal_slope
+from online.kernels.power import powers
 from tests.engine import naive
 
 
@@ -112,3 +115,23 @@ def test_the_kernels_give_the_same_with_the_jit_off():
     )
     assert result.returncode == 0, result.stderr
     np.testing.assert_allclose(list(map(float, result.stdout.split())), scenario(), rtol=1e-4)
+
+
+@numba.njit
+def raise_in_place(sizes, exponent):
+    raised = powers(join(sizes[0], sizes[1], sizes[2], sizes[3]), exponent)
+    for at in range(4):
+        sizes[at] = lane(raised, at)
+
+
+@pytest.mark.parametrize("exponent", [1.0001, 1.3, 1.9999])
+def test_four_powers_at_once_equal_one_at_a_time(exponent):
+    rng = np.random.default_rng(0)
+    for sizes in [
+        [0.0, 1.0, 2**0.5, 2.0],
+        *10 ** rng.uniform(-99, 99, (200, 4)),
+        *rng.uniform(0, 4, (200, 4)),
+    ]:
+        words = np.array(sizes)
+        raise_in_place(words, exponent)
+        assert words.tolist() == pytest.approx([size**exponent for size in sizes], rel=1e-11, abs=0)
