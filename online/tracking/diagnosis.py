@@ -52,15 +52,15 @@ def moved_features(stream: Stream, names: Sequence[Hashable], shift: float) -> l
         1, min(abs(shift) * alarm.usual.per_deviation, 3)
     )  # a shift in level is noise to a slope
     bar = np.sqrt(CLEAR**2 + 2 * np.log(max(fit.rank / 5, 1)))
-    if points_to_slopes(alarm.evidence):
-        bar -= 0.5  # it is not the level, so it is some feature
+    needed = bar - 0.5 * points_to_slopes(alarm.evidence)  # if it is not the level, it is some feature
     moved: list[str] = []
     while len(moved) < MOST_FEATURES:
         left = np.linalg.norm(loadings, axis=0)
         scores = np.abs(signal @ loadings) / np.maximum(left, 1e-3)
         best = int(scores.argmax())
-        if not scores[best] > bar:
+        if not scores[best] > needed:
             break
+        needed = max(needed, bar, scores[best] / 2)  # one large change is noise to the other slopes
         moved.append(str(names[columns[best + 1]]))
         taken = loadings[:, best] / left[best]
         loadings -= np.outer(taken, taken @ loadings)
