@@ -64,6 +64,7 @@ def running(
             yield process
         finally:
             process.terminate()
+            process.wait()  # after Ctrl-C, Popen itself would wait only a moment
 
 
 def _answers(url: str) -> bool:

@@ -4,13 +4,16 @@ import json
 import random
 import re
 import subprocess
+import sys
 import time
+from contextlib import suppress
 
 import httpx
 import pytest
 import yaml
 
 from deploy.stack import HERE, Addresses, deliveries, free_address, stack
+from deploy.stack import running as started
 from online.service.settings import load_settings
 
 TOKEN = "a-token-for-the-test"
@@ -139,6 +142,21 @@ def test_the_containers_get_settings_that_the_service_takes(tmp_path, monkeypatc
     monkeypatch.setenv("ONLINE_TOKEN", TOKEN)
     settings = load_settings(config)
     assert (settings.host, settings.port) == ("0.0.0.0", 8000)
+
+
+def test_ctrl_c_waits_for_a_program_that_is_slow_to_stop(tmp_path):
+    address = free_address()
+    slow = (
+        "import atexit, signal, sys, time, runpy; atexit.register(time.sleep, 1);"
+        "signal.signal(signal.SIGTERM, lambda *_: sys.exit()); runpy.run_module('http.server', run_name='__main__')"
+    )
+    command = [sys.executable, "-c", slow, "--bind", *address.split(":")]
+    with (
+        suppress(KeyboardInterrupt),
+        started(command, f"http://{address}", tmp_path / "log", cwd=tmp_path) as process,
+    ):
+        raise KeyboardInterrupt
+    assert process.returncode == 0
 
 
 def test_compose_mounts_files_that_exist_and_publishes_on_loopback():
