@@ -53,3 +53,27 @@ def changing(change: str, seed: int, events: int = 2 * CHANGE_AT) -> Rows:
     after = slice(CHANGE_AT, None)
     y[after] += CHANGES[change][1](X[after], (y - prediction)[after], direction / np.linalg.norm(direction))
     return Rows(X, y, prediction)
+
+
+# Each takes a generator, the daily cycle (from 0.4 to 1.6), the hour of the day, and whether it is a weekend.
+METRICS: dict[str, Callable[..., np.ndarray]] = {
+    "daily cycle": lambda rng, cycle, hour, weekend: rng.normal(100 * cycle, 3),
+    "counts, daily cycle": lambda rng, cycle, hour, weekend: rng.poisson(50 * cycle),
+    "latency, daily cycle": lambda rng, cycle, hour, weekend: cycle * rng.lognormal(5, 0.4, len(hour)),
+    "half at weekends": lambda rng, cycle, hour, weekend: rng.normal(100 * cycle / (1 + weekend), 3),
+    "nightly 24-minute job": lambda rng, cycle, hour, weekend: rng.normal(20 + 40 * (abs(hour - 2.2) < 0.2)),
+    "office hours": lambda rng, cycle, hour, weekend: rng.poisson(
+        10 + 190 * ((abs(hour - 13.25) < 4.25) & ~weekend)
+    ),
+}
+
+
+def metric(name: str, minutes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The values and times of a one-minute metric that never changes its ways, from a random time of the week."""
+    rng = np.random.default_rng(seed)
+    times = np.datetime64("2026-01-05T00:00") + rng.integers(7 * 1440) + np.arange(minutes)
+    days = times.astype("datetime64[D]")
+    hour = (times - days) / np.timedelta64(1, "h")
+    return METRICS[name](rng, 1 + 0.6 * np.sin(2 * np.pi * hour / 24), hour, ~np.is_busday(days)).astype(
+        float
+    ), times

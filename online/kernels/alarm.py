@@ -38,6 +38,8 @@ from online.kernels.usual import BLOCK, Usual, clip, close_block, forget_usual, 
 
 REMEMBERED = 64  # residuals
 ROUNDING = 1e-13  # of a target
+FINEST = 0.005  # of the targets' smallest step; less is the baseline's own error
+ROUNDED_STEP = 1e-8  # of their usual step; less is what rounding leaves in the baseline
 LATEST_TIME = 1e15  # seconds
 RANGING, GUARDED = 24, 96  # first events
 
@@ -150,7 +152,7 @@ def assess(
     warm: bool,
 ) -> bool:
     """Take in an event that `model` has learnt. Returns True if an alert fired, began to page or resolved."""
-    usual, baseline, columns = alarm.usual, alarm.baseline, model.columns
+    usual, baseline, columns, targets = alarm.usual, alarm.baseline, model.columns, model.gate
     if alarm.count == 0:
         alarm.watching = history.watching
         close_block(usual, False)
@@ -163,7 +165,12 @@ def assess(
         learning = usual.rate > 0 or usual.age == 0 or alarm.episode.kind == NOISE
         distance, alpha = fit.leverage * weight, 2.0
         residual = depart(baseline, model, history, y, hours, distance, usual.usual_limit, learning)
+        if abs(residual) < max(FINEST * targets.resolution, ROUNDED_STEP * targets.deviation):
+            residual = 0.0
     alarm.residuals[alarm.count & (REMEMBERED - 1)] = residual
+    check_spike(alarm.spikes, y, y - served if residual else 0.0, event, warm)
+
+    usual.limit = max(usual.limit, targets.resolution)  # a flat stream's limit decays to nothing
     take(usual, residual)
     bet_against_past(alarm.evidence, usual)
     score = usual.white * usual.per_deviation
@@ -175,8 +182,6 @@ def assess(
     if alarm.watching:
         _try_on_watched(alarm, model, served, hours, score)
     follow_level(alarm.corrections, usual.residual, alpha)
-
-    check_spike(alarm.spikes, y, y - served if residual else 0.0, event, warm)
     if alarm.count % BLOCK == 0:
         review(alarm, columns, fit, weight, hours, event, warm)
     return _publish(alarm)

@@ -16,7 +16,7 @@ from online.kernels.lanes import LANES, join, load, total_of
 from online.kernels.predictor import Predictor
 from online.kernels.profile import Profile, expect, learn_profile, shift_profile
 from online.kernels.records import Record, Vector
-from online.kernels.usual import clip
+from online.kernels.usual import FAR, clip
 from online.kernels.weekly import Weekly, learn_week, weekly_offset
 
 # A fit of this weight learns only some events: one in so many, and those that are unlike the rest.
@@ -114,11 +114,11 @@ def depart(
         distance = leverage * baseline.weight
     cyclic = history.seasons and not isnan(hours)
     cycle = expect(baseline.profile, hours, fit.gain[0]) - fit.gain[0] if cyclic else 0.0
-    offset = weekly_offset(baseline.weekly, hours) if cyclic else 0.0
+    offset = weekly_offset(baseline.weekly, hours, limit / FAR) if cyclic else 0.0
     residual = y - baseline.origin - fitted - cycle - offset
 
-    if cyclic and baseline.profile.announced:
-        learn_week(baseline.weekly, offset + clip(residual, limit), learning)
+    if cyclic and baseline.profile.announced and baseline.profile.weights[baseline.profile.hour % 24]:
+        learn_week(baseline.weekly, offset + clip(residual, limit + 4 * baseline.magnitude), learning)
     if learning:
         error = residual if novel else clip(residual, limit * (1 + leverage))
         if cyclic:

@@ -34,6 +34,8 @@ class Corrections(Record):
     losses: Annotated[Vector, WINDOWS]
     gains: Annotated[Matrix, WINDOWS, CANDIDATES]
 
+    standing_share: float  # the long window's, over the thousands of events outside episodes
+
     # As of the last review.
     shares: Annotated[Vector, WINDOWS]  # of each window's best candidate
 
@@ -112,9 +114,11 @@ def fold(corrections: Corrections, rank: int, usual_loss: float) -> None:
 @kernel
 def is_material(corrections: Corrections, min_share: float) -> bool:
     """Is some window's share above `min_share` by more than its chance error?"""
+    # A small, lasting share keeps the evidence high, and would in time pass the bar by chance.
+    caution = 2.0 if corrections.standing_share > min_share / 6 else 1.0
     for window in range(WINDOWS):
         error = (1 - min_share) * sqrt(2 * min_share / WINDOW_EVENTS[window])
-        if corrections.shares[window] > min_share + STANDARD_ERRORS * error:
+        if corrections.shares[window] > min_share + caution * STANDARD_ERRORS * error:
             return True
     return False
 

@@ -17,6 +17,7 @@ class Episode(Record):
     pages: int
     age: int  # events since it opened
     active: int  # of those, the events that showed its cause while it stood out
+    weight: float  # the same, each counted by its gravity
     # A cumulative-sum test for the end: signs of the cause add to it, up to a cap, and their absence drains it.
     credit: float
     strength: float  # lately: the leading correction's share or, for noise, the bounded square
@@ -35,14 +36,15 @@ class Episode(Record):
 @kernel
 def begin(episode: Episode, kind: int, strength: float, loss: float) -> None:
     episode.kind, episode.age, episode.active, episode.credit = kind, 0, 0, FULL_CREDIT
-    episode.strength, episode.loss = strength, loss
+    episode.strength, episode.loss, episode.weight = strength, loss, 0.0
 
 
 @kernel
-def endures(episode: Episode, sign: float, stands_out: bool) -> bool:
+def endures(episode: Episode, sign: float, gravity: float) -> bool:
     """Take in a block's sign of the cause, per event. Returns False once the credit has run out."""
     episode.age += BLOCK
-    episode.active += BLOCK if stands_out and sign > 0 else 0
+    if sign > 0 and gravity > 0:
+        episode.active, episode.weight = episode.active + BLOCK, episode.weight + BLOCK * gravity
     episode.credit = min(max(episode.credit + BLOCK * sign, 0.0), FULL_CREDIT)
     return episode.credit > 0
 

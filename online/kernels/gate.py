@@ -16,6 +16,7 @@ class Gate(Record):
     low: float
     high: float
     deviation: float  # a clipped mean of the steps between targets; ties do not shrink it
+    resolution: float  # the smallest step between targets; 0 before the first
     run: int
 
 
@@ -33,6 +34,7 @@ def admits(gate: Gate, y: float) -> bool:
     change = abs(y - gate.last)
     if change > TIE * abs(y):
         gate.changes += 1
+        gate.resolution = min(gate.resolution or change, change)
         if gate.changes <= CHANGES_NEEDED:
             gate.deviation += (change - gate.deviation) / gate.changes
         else:

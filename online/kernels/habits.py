@@ -22,6 +22,9 @@ STANDS_OUT = 3.5  # root mean squares of a gauge
 MARGIN = 1.5  # over the largest brief excursion, and over what is usual for the hour
 FADING = 1 - BLOCK / 32768  # of a record
 
+MOST_GRAVITY = 8.0
+RECURRENCE_FADING = 1 - BLOCK / 4096
+
 HOURS = 24 + 168  # of the day, then of the week
 SEEN_ONCE = 0.65  # a prominence that is noted, yet with its margin excuses nothing
 MOST_PROMINENCE = 100.0
@@ -36,6 +39,9 @@ class Habits(Record):
     bars: Annotated[Vector, GAUGES]  # what stands out
     records: Annotated[Vector, GAUGES]  # of brief excursions
     peaks: Annotated[Vector, GAUGES]  # of the excursion in progress
+
+    unrest: float  # the share of blocks with evidence of a change, outside episodes
+    recurrence: float  # how many brief excursions there were lately
 
     # Prominence: the highest gauge of each kind, over its bar.
     shift: float
@@ -57,7 +63,9 @@ def _heights(habits: Habits, first: int) -> Any:
 @inline
 def _learn_range(habits: Habits, first: int) -> None:
     heights, squares = _heights(habits, first), load(habits.squares, first)
-    latest, rate = heights * heights * (2.0 if first == NOISE else 1.0), BLOCK / min(habits.age, MEMORY)
+    latest, rate = heights * heights, BLOCK / min(habits.age, MEMORY)
+    if first == NOISE:  # falls count a little, or a stream that began at its noisiest would have no range
+        latest = greater(2.0 * latest, 0.25 * load(habits.gauges, NOISE) * load(habits.gauges, NOISE))
     mature = MATURE * join(*GAUGE_EVENTS) < float(habits.age)
     latest = where(mature, where(squares > 0.0, lesser(latest, STANDS_OUT**2 * squares), latest), latest)
     squares = squares + rate * (latest - squares)
@@ -90,6 +98,7 @@ def gauge(habits: Habits, usual: Usual, fast_slopes: float, slopes: float, learn
     store(gauges, NOISE, noise + rates * (log_variance - habits.log_variance - noise))
     if learning and usual.age > SETTLING_IN:
         habits.age += BLOCK
+        habits.recurrence *= RECURRENCE_FADING
         habits.log_variance += BLOCK * usual.rate * (log_variance - habits.log_variance)
         for first in range(0, GAUGES, LANES):
             _learn_range(habits, first)
@@ -104,6 +113,15 @@ def beats_records(habits: Habits, noise: bool) -> bool:
     return max(prominence(habits, LEVEL, MARGIN), prominence(habits, SLOPES, MARGIN)) > 1
 
 
+@inline
+def gravity(habits: Habits, noise: bool) -> float:
+    """How many events each one of an excursion counts for. A grave one lasts sooner, unless such are routine."""
+    height = habits.noise if noise else habits.shift
+    if height <= 1:
+        return 0.0
+    return min(max(height / 2, 1.0), MOST_GRAVITY) if habits.recurrence < 2 else 1.0
+
+
 @kernel
 def track_peaks(habits: Habits) -> None:
     for first in range(0, GAUGES, LANES):
@@ -113,6 +131,7 @@ def track_peaks(habits: Habits) -> None:
 @kernel
 def end_excursion(habits: Habits, brief: bool) -> None:
     """Only a brief excursion raises the bar, and only for other brief ones."""
+    habits.recurrence += brief
     for i in range(GAUGES):
         if brief:
             habits.records[i] = max(habits.records[i], habits.peaks[i])

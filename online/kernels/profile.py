@@ -8,6 +8,7 @@ from typing import Annotated
 
 from online.kernels.jit import inline, kernel
 from online.kernels.records import Record, Vector
+from online.kernels.usual import clip
 
 DAY_DISCOUNT = 0.875
 # Nothing is discounted before so many events, or a sparse stream's cycle would follow a change.
@@ -44,10 +45,10 @@ def _weigh(profile: Profile) -> None:
         mean += profile.weights[at] * profile.means[at]
     for at in range(24):
         spread += profile.weights[at] * (profile.means[at] - mean / weight) ** 2
-    # Noise alone gives 24 × scatter, and correlated noise several times that.
-    by_chance = 24 * profile.scatter * min(profile.events_an_hour / 3, 16.0)
+    # Noise alone gives one scatter for each hour, and correlated noise several times that.
+    by_chance = min(profile.hours, 24.0) * profile.scatter * min(profile.events_an_hour / 3, 16.0)
     profile.weight = weight
-    profile.trust = min(max(spread / by_chance - 1, 0.0), 1.0) if by_chance > 0 else 1.0
+    profile.trust = min(max(spread / by_chance - 1, 0.0), 1.0) if spread > 0 else 0.0
 
 
 @kernel
@@ -81,6 +82,10 @@ def expect(profile: Profile, hours: float, otherwise: float) -> float:
     if weights[before] == 0 or weights[after] == 0:
         return otherwise + profile.trust * (means[at] - otherwise)
     slope = (means[after] - means[before]) / (2 + phases[after] - phases[before])
+    # Flat beside a flat stretch, so that a step at the hour, such as an office's, stays a step.
+    behind = abs(means[at] - means[before]) + abs(means[before] - means[(at + 22) % 24])
+    ahead = abs(means[after] - means[at]) + abs(means[(at + 2) % 24] - means[after])
+    slope = clip(slope, 2 * min(behind, ahead))
     return otherwise + profile.trust * (means[at] + slope * (profile.phase - phases[at]) - otherwise)
 
 
@@ -92,6 +97,11 @@ def learn_profile(profile: Profile, value: float) -> None:
     profile.sum += value
     profile.count += 1
     profile.phase_sum += profile.phase
+
+
+@inline
+def is_cyclic(profile: Profile) -> bool:
+    return profile.trust > 0.5 and profile.announced == 1
 
 
 @inline
@@ -112,7 +122,7 @@ def day_is_news(profile: Profile) -> bool:
     if profile.announced or profile.hours == 0 or on_first_day(profile):
         return False
     profile.announced = 1
-    return profile.trust > 0.5
+    return is_cyclic(profile)
 
 
 @kernel

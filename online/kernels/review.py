@@ -37,16 +37,18 @@ from online.kernels.habits import (
     end_excursion,
     forget_range,
     gauge,
+    gravity,
     keep_timetable,
     prominence,
     stands_out,
     track_peaks,
 )
 from online.kernels.jit import inline, kernel
-from online.kernels.profile import day_is_news, last_hour, on_first_day
+from online.kernels.profile import day_is_news, is_cyclic, last_hour, on_first_day
 from online.kernels.recalibration import forget_recalibration
 from online.kernels.usual import (
     BLOCK,
+    MEMORY,
     PAST_NEEDED,
     SETTLING_IN,
     TINY,
@@ -55,9 +57,11 @@ from online.kernels.usual import (
     forget_usual,
     withholds,
 )
-from online.kernels.weekly import week_is_news
+from online.kernels.weekly import forget_first_week, week_is_news
 
 PAGE_CAUTION = 10.0  # a budget of one page a week should seldom be spent, not be spent on average
+PAGE_PROMINENCE, RESTLESS = 2.0, 0.02
+LONG_WEEKEND = 72  # hours
 CALM = 0.5  # of what stands out; below it an excursion has merged into the stream's wandering
 LULL = 512  # events of far less loss that make a new normal; once days are known, a night must not
 LOUD = 1.15  # of the usual bounded square
@@ -80,6 +84,7 @@ def end_episode(alarm: Alarm, columns: Columns, event: int, outcome: int) -> Non
     episode, corrections, usual = alarm.episode, alarm.corrections, alarm.usual
     if outcome == SETTLED and episode.kind == EXCESS_LOSS:
         _accept_level(alarm, columns)
+        forget_first_week(alarm.baseline.weekly)
     # A model that was wrong from the start has taught us a usual loss that no longer holds.
     mended = alarm.watching and episode.kind == EXCESS_LOSS and corrections.losses[SHORT] < usual.loss / 2
     end_excursion(alarm.habits, outcome == RECOVERED and episode.active < LASTING)
@@ -103,32 +108,35 @@ def _outcome(alarm: Alarm, square: float, share: float) -> int:
         episode.strength += rate * (square - episode.strength)
         episode.loss += rate * (corrections.losses[SHORT] - episode.loss)
         halfway = usual.square + max(0.4 * (episode.strength - usual.square), 0.1 * usual.square)
-        over = not endures(episode, (square - halfway) / 2, habits.noise > 1)
+        over = not endures(episode, (square - halfway) / 2, gravity(habits, True))
         over |= episode.age > 8 * BLOCK and habits.noise < CALM / 2
     else:
         episode.strength += rate * (share - episode.strength)
         sign = max(share - max(alarm.min_share / 2, episode.strength / 4), -0.5)
         # When the cause changes sign the leader loses too, but the short window soon shows a new one.
-        over = not endures(episode, sign, habits.shift > 1) and corrections.shares[SHORT] < alarm.min_share
+        over = (
+            not endures(episode, sign, gravity(habits, False)) and corrections.shares[SHORT] < alarm.min_share
+        )
         over |= not alarm.watching and habits.shift < CALM
     if over:
         return RECOVERED
-    return SETTLED if episode.age >= SETTLING and (episode.kind == NOISE or not alarm.watching) else 0
+    profile = alarm.baseline.profile  # a weekend must pass without becoming the new normal
+    settling = max(SETTLING, LONG_WEEKEND * profile.events_an_hour) if is_cyclic(profile) else SETTLING
+    return SETTLED if episode.age >= settling and (episode.kind == NOISE or not alarm.watching) else 0
 
 
 @kernel
-def _may_be_cycle(alarm: Alarm, suspect: bool, warm: bool) -> bool:
+def _may_be_cycle(alarm: Alarm, suspect: bool, event: int) -> bool:
     """On a stream's first day, a gradual move cannot be told from its daily cycle. The rest of that day is learnt."""
     profile, gauges = alarm.baseline.profile, alarm.habits.gauges
     if not on_first_day(profile):
         return False
     now, lately, earlier = gauges[LEVEL], gauges[LEVEL + 2], last_hour(profile) - alarm.baseline.fit.gain[0]
-    if earlier / now > 0.15 and not alarm.episode.kind:
-        # Warm-up keeps no evidence, so there the size alone must show the move.
-        profile.moving |= (suspect and lately / now > 0.4) or (
-            not warm and now**2 > 16 * alarm.usual.slow_jitter > 0
-        )
-    return profile.moving == 1
+    begun = earlier**2 * profile.events_an_hour > 9 * profile.scatter  # beyond chance
+    gradual = suspect and begun and earlier / now > 0.15 and lately / now > 0.3
+    profile.moving |= (gradual or (profile.trust == 1 and profile.scatter > 0)) and not alarm.episode.kind
+    jumped = alarm.spikes.raised > 0 and event - alarm.spikes.fired_at < 16 * BLOCK
+    return profile.moving == 1 and not (jumped or alarm.episode.kind)
 
 
 @kernel
@@ -147,6 +155,8 @@ def _suspect(alarm: Alarm, rank: int) -> int:
         unusual &= prominence(habits, SLOPES, 0.0) > 1
     if correctable and (alarm.watching or unusual):
         return EXCESS_LOSS
+    if is_cyclic(alarm.baseline.profile) and alarm.baseline.profile.hours < 50:
+        return 0  # busy hours are noisier, and it takes the second day to learn by how much
     # "No correction helps" can be said only after they have had some events to try, and show no promise.
     tried = max(alarm.loud, evidence.climbs) >= min(3 + rank // 8, 8) and not (shift > 20 and share > 0.04)
     material = corrections.losses[SHORT] * (1 - alarm.min_share) > alarm.usual.loss
@@ -157,9 +167,18 @@ def _suspect(alarm: Alarm, rank: int) -> int:
 def _report(alarm: Alarm, event: int) -> None:
     """Announce the open excursion if it beats the stream's brief ones, or has outlasted them."""
     episode, shares, noise = alarm.episode, alarm.corrections.shares, alarm.episode.kind == NOISE
-    if episode.active >= LASTING or (alarm.watching and not noise) or beats_records(alarm.habits, noise):
+    if episode.weight >= LASTING or (alarm.watching and not noise) or beats_records(alarm.habits, noise):
         share = max(shares[SHORT], shares[MIDDLE], shares[LONG])
         announce(episode, event, share, alarm.usual.loss if noise else alarm.baseline.level)
+
+
+@kernel
+def _pages(alarm: Alarm, evidence: float) -> bool:
+    """Where a stream has a cycle or wanders, the baseline's own errors give evidence without end. Size must decide."""
+    habits = alarm.habits
+    restless = not alarm.watching and (habits.unrest > RESTLESS or is_cyclic(alarm.baseline.profile))
+    large = (habits.noise if alarm.episode.kind == NOISE else habits.shift) > PAGE_PROMINENCE
+    return evidence >= PAGE_CAUTION * alarm.page_every and (large or not (restless and alarm.page_every))
 
 
 @inline
@@ -168,9 +187,13 @@ def _follow_lull(alarm: Alarm, columns: Columns, learning: bool) -> None:
     usual, baseline = alarm.usual, alarm.baseline
     usual.quiet = usual.quiet + BLOCK if learning and alarm.corrections.losses[MIDDLE] < usual.loss / 3 else 0
     lull = usual.quiet > min(LULL if alarm.habits.hours_seen < 40 else SETTLING, usual.age // 2 + 8 * BLOCK)
-    if lull and not alarm.watching:  # whatever raised the loss has also bent the baseline
+    bent = alarm.corrections.level**2 > alarm.corrections.losses[MIDDLE] / 32
+    if lull and bent and not alarm.watching:  # by whatever raised the loss
         _accept_level(alarm, columns)
-    if lull or (not alarm.episode.kind and (day_is_news(baseline.profile) or week_is_news(baseline.weekly))):
+    if lull or (
+        not alarm.episode.kind
+        and (day_is_news(baseline.profile) or week_is_news(baseline.weekly, usual.core_variance))
+    ):
         forget_usual(usual)
         forget_range(alarm.habits)
         spend(alarm.evidence)
@@ -184,7 +207,7 @@ def review(
     usual, corrections, episode = alarm.usual, alarm.corrections, alarm.episode
     total, square = tally(alarm.evidence, usual.age, alarm.false_alert_every), usual.bounded_squares / BLOCK
     suspect = total >= alarm.false_alert_every / 10
-    excused = _may_be_cycle(alarm, suspect, warm)
+    excused = _may_be_cycle(alarm, suspect, event)
     learning = excused or (episode.kind == 0 and not withholds(usual, suspect))
     share = clip(leader_share(corrections, usual.loss), 1.0) if episode.kind else 0.0
     if alarm.count > SETTLING_IN:
@@ -195,6 +218,9 @@ def review(
         keep_timetable(alarm.habits, floor(hours))
     usual.losses = corrections.block_loss
     fold(corrections, fit.rank, usual.loss)
+    if not episode.kind:
+        alarm.habits.unrest += (suspect - alarm.habits.unrest) * BLOCK / (4 * MEMORY)
+        corrections.standing_share += (corrections.shares[LONG] - corrections.standing_share) * BLOCK / MEMORY
     close_block(usual, learning)
     alarm.loud = min(alarm.loud + 1, 10) if square > LOUD * usual.square else alarm.loud // 2
     _follow_lull(alarm, columns, learning)
@@ -213,5 +239,5 @@ def review(
             begin(episode, kind, square if kind == NOISE else 0.0, corrections.losses[SHORT])
     if episode.kind and not episode.reported:
         _report(alarm, event)
-    if episode.reported and total >= PAGE_CAUTION * alarm.page_every:
+    if episode.reported and _pages(alarm, total):
         episode.pages = 1

@@ -22,8 +22,8 @@ class Weekly(Record):
     new_new: float
     trust: float
     announced: int
-    offsets: Annotated[Vector, HOURS]
-    visits: Annotated[Vector, HOURS]
+    offsets: Annotated[Vector, "week"]  # HOURS long if the stream has seasons, else empty
+    visits: Annotated[Vector, "week"]
 
 
 @kernel
@@ -44,13 +44,20 @@ def _close_hour(weekly: Weekly) -> None:
 
 
 @inline
-def weekly_offset(weekly: Weekly, hours: float) -> float:
+def weekly_offset(weekly: Weekly, hours: float, deviation: float) -> float:
     """At a time given in hours since the epoch."""
     hour = int(hours // 1)
     if hour != weekly.hour and weekly.count:
         _close_hour(weekly)
     weekly.hour = hour
-    return weekly.trust * weekly.offsets[hour % HOURS]
+    offset = weekly.offsets[hour % HOURS]
+    if (
+        weekly.visits[hour % HOURS] == 1 and abs(offset) > deviation
+    ):  # Saturday and Sunday vouch for each other
+        for other in (hour + 24, hour + HOURS - 24):
+            if 0.5 < weekly.offsets[other % HOURS] / offset < 2:
+                return offset
+    return weekly.trust * offset
 
 
 @inline
@@ -62,9 +69,17 @@ def learn_week(weekly: Weekly, offset: float, usual: bool) -> None:
 
 
 @inline
-def week_is_news(weekly: Weekly) -> bool:
-    """True once, when a whole week has borne out the one before."""
-    if weekly.announced or weekly.pairs < HOURS or weekly.trust == 0:
+def week_is_news(weekly: Weekly, variance: float) -> bool:
+    """True once, when a whole week has borne out the one before, in offsets that matter beside `variance`."""
+    if weekly.announced or weekly.pairs < HOURS or weekly.trust * weekly.old_new <= HOURS * variance / 2:
         return False
     weekly.announced = 1
     return True
+
+
+@kernel
+def forget_first_week(weekly: Weekly) -> None:
+    """What was seen once may have been a change that has now settled."""
+    for at in range(HOURS if weekly.hour else 0):
+        if weekly.visits[at] == 1:
+            weekly.visits[at] = weekly.offsets[at] = 0.0

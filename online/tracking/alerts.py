@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from online.kernels.alarm import Alarm
-from online.kernels.episodes import EXCESS_LOSS, SETTLING, SPIKE
+from online.kernels.episodes import EXCESS_LOSS, SPIKE
 from online.kernels.stream import Stream
 from online.tracking.diagnosis import moved_features, recent_shift
 from online.tracking.settings import Settings
@@ -72,7 +72,8 @@ def _typical_error(stream: Stream, loss: float) -> float:
 
 
 def _seen(stream: Stream, level: float) -> float:
-    return min(max(level, stream.model.gate.low), stream.model.gate.high)
+    targets = stream.model.gate
+    return min(max(level if abs(level) > 1e-9 * targets.resolution else 0.0, targets.low), targets.high)
 
 
 def _excess_loss(stream: Stream, names: Sequence[Hashable]) -> dict[str, Any]:
@@ -140,7 +141,7 @@ def _ended(alert: Alert, stream: Stream) -> Alert:
     if outcome == "settled" and levels:
         levels = levels[0], (_typical_error if alert.kind == "noise" else _seen)(stream, episode.after)
         where = f" at {_figures(*levels)[1]}" if alert.direction else ""
-        ending = f"It settled{where}, and after {SETTLING:,} events that is the new normal."
+        ending = f"It settled{where}, and that is the new normal."
     changes = {
         "end": episode.ended_at,
         "outcome": outcome,

@@ -85,6 +85,9 @@ class FleetState:
         }
         with self.lock:
             key = text_of("a key", key)
+            if not checked:
+                self._labels.pop(key, None)
+                return
             if key not in self._labels:  # labels may come before the stream's first event
                 self.roster.check_room(len(self._labels) + 1 - len(self) if key not in self else 0, 0)
             self._labels[key] = checked

@@ -11,6 +11,7 @@ from online import snapshot
 from online.kernels.history import DAILY_HARMONICS, WEEKLY_HARMONICS
 from online.kernels.records import Words, layout, leaves
 from online.kernels.stream import Stream
+from online.kernels.weekly import HOURS
 from online.predictors import core as cores
 from online.predictors.core import Core
 from online.predictors.packing import Desk
@@ -107,8 +108,8 @@ class Shape:
             raise ValueError("a stream does not have the shape that its header gives")
         first, watching, seasons = integers[self.history].tolist()
         own = bool(watching) + self.sizes["lags"] + 2 * (DAILY_HARMONICS + WEEKLY_HARMONICS) * bool(seasons)
-        if not 0 <= first <= self.sizes["width"] - own:
-            raise ValueError("a stream's lags lie outside its columns")
+        if not 0 <= first <= self.sizes["width"] - own or self.sizes["week"] != HOURS * seasons:
+            raise ValueError("a stream's lags or seasons lie outside its columns")
         core = Core(Stream, self.schema, self.sizes, words, desk)
         core.monitored = separate_ledger
         return Tracker(self.settings, core, bool(watching), None if alerts is None else AlertLog(alerts))

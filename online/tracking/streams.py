@@ -9,6 +9,7 @@ from online.kernels.history import DAILY_HARMONICS, WEEKLY_HARMONICS
 from online.kernels.records import layout
 from online.kernels.sample import SAMPLE_ROWS
 from online.kernels.stream import Stream
+from online.kernels.weekly import HOURS
 from online.predictors import regressors
 from online.predictors.core import Core
 from online.predictors.packing import Desk
@@ -71,6 +72,7 @@ def open_stream(settings: Settings, opening: Opening, predictor: Core | None, de
         "rows": predictor.sizes["rows"],
         "ledger_rows": 0,
         "lags": lags,
+        "week": HOURS * seasons,
     }
     stream = Stream.allocate(**sizes)
     stream.model.copy_from(predictor.model)

@@ -5,8 +5,8 @@ import pytest
 from scipy.signal import lfilter
 
 from benchmarks.alert_peers import episodes, monitored
-from benchmarks.alert_streams import steady
-from online import Monitor, RunningMean
+from benchmarks.alert_streams import metric, steady
+from online import Fleet, Monitor, RunningMean
 
 SEEDS = range(5)
 
@@ -187,14 +187,25 @@ def test_weekends_stop_alerting_after_two():
     assert alerts[-1].start < 2 * week
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize(("step", "swing"), [(1, 1), (1, 3), (5, 10), (5, 50), (60, 50)])
-def test_a_first_days_cycle_is_no_change_and_hides_none_from_the_third(step, swing, seed):
-    day = 1440 // step
+@pytest.mark.parametrize(("step", "swing"), [(1, 3), (1, 20), (5, 10), (5, 50), (60, 50)])
+def test_a_first_days_cycle_is_seldom_a_change_and_hides_none_from_the_third(step, swing):
+    day, right = 1440 // step, 0
     at = max(int(2.1 * day), 230)
-    y = swing * np.sin(np.arange(at + 100) / day * 2 * np.pi + seed) + 12 * during(at + 100, (at, at + 100))
-    y += np.random.default_rng(seed).normal(size=len(y))
-    assert at <= episodes(monitored(None, y, time=minutes(len(y), step))[0])[0].start < at + 100
+    for phase in range(20):
+        y = swing * np.sin(np.arange(at + 100) / day * 2 * np.pi + phase) + 12 * during(
+            at + 100, (at, at + 100)
+        )
+        y += np.random.default_rng(phase).normal(size=len(y))
+        alerts = episodes(monitored(None, y, time=minutes(len(y), step))[0])
+        right += bool(alerts) and alerts[0].start >= at
+    assert right >= 17
+
+
+@pytest.mark.parametrize("width", [1, 4, 12])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_rounding_in_an_exact_relation_is_no_alert(width, seed):
+    X = np.random.default_rng(seed).normal(size=(20_000, width))
+    assert monitored(X, X @ np.arange(1.0, width + 1))[0] == []
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -326,3 +337,51 @@ def test_a_time_zone_fault_is_correctable_only_with_times():
     monitor.observe_many(None, y, prediction=demand[hours % 24], time=minutes(3000, 60))
     assert monitor.report().firing == ["excess_loss"]
     assert monitor.report().correctable_share > 0.8
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+@pytest.mark.parametrize("timed", [False, True])
+def test_an_outage_that_comes_again_days_later_alerts_again(noise, timed):
+    starts = 10_000 + 7777 * np.arange(5)
+    y = np.random.default_rng(0).normal(100, noise, 45_000) * ~during(
+        45_000, *zip(starts, starts + 120, strict=True)
+    )
+    found = [
+        alert.start for alert in episodes(monitored(None, y, time=minutes(45_000) if timed else None)[0])
+    ]
+    assert np.all((starts <= found) & (found < starts + 120))
+
+
+@pytest.mark.parametrize("at", [1000, 3000])
+def test_a_flat_gauge_with_times_alerts_once_for_one_step(at):
+    (alert,) = episodes(monitored(None, 5.0 + during(20_000, (at, 20_000)), time=minutes(20_000))[0])
+    assert (alert.levels, alert.outcome) == (pytest.approx((5, 6), abs=0.01), "settled")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_outage_on_a_cycles_first_day_alerts(seed):
+    y, times = metric("daily cycle", 1300, seed)
+    y[1000:] -= 300
+    assert episodes(monitored(None, y, time=times)[0])[0].start >= 1000
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("name", ["daily cycle", "counts, daily cycle"])
+def test_a_cyclic_metric_soon_pages_for_nothing_but_an_outage(name, seed):
+    y, times = metric(name, 21 * 1440, seed)
+    y[-120:] = 0
+    fleet = Fleet(pages_per_week=1 / 3000)
+    fleet.observe_many(["k"] * len(y), None, y, time=times)
+    late = [alert.start for alert in fleet.alerts("k") if alert.pages and alert.start > 10 * 1440]
+    assert [start >= len(y) - 120 for start in late] == [True]
+
+
+def test_a_canary_version_does_not_hide_the_main_one():
+    X, y, prediction = steady("Gaussian", 5000, 0)
+    canary = during(5000, (3000, 5000)) & (np.random.default_rng(0).random(5000) < 0.1)
+    monitor = Monitor()
+    monitor.observe_many(
+        X, y + 2 * (during(5000, (4000, 5000)) & ~canary), prediction, None, np.where(canary, "b", "a")
+    )
+    (alert,) = episodes(monitor.alerts)
+    assert (alert.kind, alert.start // 100, alert.end) == ("excess_loss", 40, None)

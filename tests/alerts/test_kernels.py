@@ -105,10 +105,10 @@ def test_the_profile_learns_a_cycle_but_not_noise(amplitude, noise, error):
 def test_weekly_offsets_are_means_of_earlier_weeks_and_count_only_if_weeks_repeat(repeats):
     rng = np.random.default_rng(0)
     weeks = rng.normal(size=(3, 168, 2)) + 30 * repeats * rng.normal(size=(168, 1))
-    weekly = Weekly.allocate()
+    weekly = Weekly.allocate(week=168)
     for step, value in enumerate(weeks.ravel()):
-        weekly_offset(weekly, 168 + step / 2)
+        weekly_offset(weekly, 168 + step / 2, np.inf)
         learn_week(weekly, value, True)
     expected = weeks.mean(axis=(0, 2))[0] if repeats else 0
-    assert weekly_offset(weekly, 4 * 168) == pytest.approx(expected, rel=0.01)
+    assert weekly_offset(weekly, 4 * 168, np.inf) == pytest.approx(expected, rel=0.01)
     np.testing.assert_allclose(weekly.offsets, weeks.mean(axis=(0, 2)))

@@ -232,3 +232,11 @@ def test_predictions_served_before_any_learning_stay_out_of_the_ledger(delay, al
     assert report.loss == pytest.approx(np.sum(np.abs(y - served)[report.warmup :] ** alpha))
     assert abs(report.excess_loss) < 0.05 * report.loss
     assert not fleet.alerts("k")
+
+
+def test_labels_for_a_stream_that_never_came_can_be_taken_back():
+    fleet = Fleet(max_streams=1)
+    fleet.set_labels("ghost", {"team": "a"})
+    fleet.set_labels("ghost", {})
+    fleet.set_labels("real", {"team": "b"})
+    assert fleet.labels("real") == {"team": "b"}
