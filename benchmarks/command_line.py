@@ -67,7 +67,7 @@ def main():
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = f"{folder}/bytecode"
         # In another process, since a child's peak memory starts from its parent's.
-        measure([sys.executable, __file__, "--rows", str(options.rows), "--write", folder])
+        measure([sys.executable, "-m", __spec__.name, "--rows", str(options.rows), "--write", folder])
         commands = {
             "online --help": [*ONLINE, "--help"],
             "online run --help": [*ONLINE, "run", "--help"],
@@ -75,7 +75,8 @@ def main():
             "online run": [*ONLINE, "run", f"{folder}/rows.csv", "--target", "y", "--json"],
             "Vowpal Wabbit": [*VW, "--data", f"{folder}/rows.vw", "--progress", "1000000000"],
         }
-        measure(commands["online run, 1,000 rows"])  # compiles, if need be
+        os.environ["NUMBA_CACHE_DIR"] = f"{folder}/kernels"
+        first = measure(commands["online run, 1,000 rows"])[0]
         measure([*VW, "--version"])
         rounds = [
             {name: measure(command) for name, command in commands.items()} for _ in range(options.repeats)
@@ -94,6 +95,7 @@ def main():
     print(f"{'':<26}{'seconds':>9}{'CPU seconds':>13}{'peak MB':>9}")
     for name, (seconds, cpu, megabytes, _) in best.items():
         print(f"{name:<26}{seconds:>9.2f}{cpu:>13.2f}{megabytes:>9.0f}")
+    print(f"The first run, which compiles: {first:.1f} s (target 30 s)")
     ours, theirs = best["online run"], best["Vowpal Wabbit"]
     print(
         f"Speed against Vowpal Wabbit: {theirs[0] / ours[0]:.2f}× (target 1×); {theirs[1] / ours[1]:.2f}× in CPU time"

@@ -59,7 +59,7 @@ class SparkFleet:
         time: str | None = None,
         model_version: str | None = None,
         keep: Sequence[str] = (),
-        buckets: int = 128,
+        buckets: int = 32,
         **settings: Any,
     ) -> None:
         features, keep = ((names,) if isinstance(names, str) else tuple(names) for names in (features, keep))

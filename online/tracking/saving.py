@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import IO, Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from online.tracking.tracker import Tracker
 Location = str | os.PathLike[str]
 
 
+@cache
 def fields_digest() -> str:
     """Of a stream's fields, which a format version fixes."""
     return cores.fields_digest(Stream)
