@@ -12,6 +12,8 @@ from online.predictors.schema import as_number, is_missing
 
 Indices = NDArray[np.int64]
 
+SHORT_LIST = 10_000  # polars takes 0.3 ms to start on a column, so a dict codes these sooner
+
 
 class Coded(NamedTuple):
     """Text as numbers: row i holds `levels[codes[i]]`, where None is a missing value."""
@@ -22,8 +24,6 @@ class Coded(NamedTuple):
 
 def code_text(texts: Any, name: str, spell: Callable[[Any], str] = str) -> Coded:
     """Levels are in the order of their first row, with None last. `spell` takes what is not text or an integer."""
-    import polars as pl
-
     is_column = hasattr(texts, "__iter__") and not isinstance(texts, (str, bytes, Set, Mapping))
     if not is_column or getattr(texts, "ndim", 1) != 1:
         raise TypeError(f"{name} must hold one value per row, not {texts!r:.60}")
@@ -33,6 +33,11 @@ def code_text(texts: Any, name: str, spell: Callable[[Any], str] = str) -> Coded
         return Coded(codes[places], names)
     if isinstance(texts, Iterator) or (isinstance(texts, np.ndarray) and texts.dtype == object):
         texts = list(texts)
+    if type(texts) is list and len(texts) <= SHORT_LIST and set(map(type, texts)) == {str}:
+        places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
+        return Coded(np.fromiter(map(places.__getitem__, texts), np.int64, len(texts)), list(places))
+    import polars as pl
+
     try:
         series = pl.Series(texts)
         plain = series.dtype.is_integer() or series.dtype in (pl.String, pl.Categorical, pl.Enum)

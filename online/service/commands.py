@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from online.service import feeds, uniform
 from online.service.bodies import MAX_LINES, Applied, Labelled, Observed, Prediction, Refusal, missing, read
 from online.storage.ids import digest_of
@@ -21,7 +23,7 @@ def parse(kind: str, key: str, body: bytes) -> Command:
     if kind in _ONE_STREAM:
         return partial(_ONE_STREAM[kind], text_of("a key", key), read(kind, body or b"{}"))
     if kind in ("events", "events-skipping"):
-        lines = body.count(b"\n") + (not body.endswith(b"\n"))
+        lines = int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n"))) + (not body.endswith(b"\n"))
         if lines > MAX_LINES:
             raise Refusal(413, f"a batch may have {MAX_LINES:,} lines, not {lines:,}", applied=0)
         return partial(_events, body, uniform.read(body, lines), kind == "events-skipping")

@@ -77,7 +77,7 @@ class Uniform:
             return None
         state.touch(state.saved.keys() & keys if state.saved else ())
         try:
-            state.fleet.observe_many(pl.Series(keys, dtype=pl.String), x, **columns)
+            state.fleet.observe_many(keys, x, **columns)
         except (ValueError, TypeError):
             return None
         state.ids.extend(digests)

@@ -23,7 +23,7 @@ from online.tracking.settings import FleetSettings
 Entry = tuple[str, str, bytes]  # a kind of command, a key and a body
 Command = Callable[[State], Any]
 
-GROUP_BYTES = 16 << 20
+GROUP_BYTES = 4 << 20  # larger groups would leave the loop idle while one is written
 CHECKPOINT_BYTES = 32 << 20
 
 log = logging.getLogger("online")
