@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from online.predictors.series import Coded
 from online.sources.ahead import read_ahead
 from online.sources.base import Batch, Source, SourceError
 from online.sources.live import LiveSource
@@ -97,9 +98,11 @@ class Run:
         for key, labels in (batch.labels or {}).items():
             self.fleet.set_labels(key, labels)
         if len(batch):
-            keys = batch.keys
-            if keys is None:
-                keys = pl.repeat(self.source.name, len(batch), dtype=pl.Enum([self.source.name]), eager=True)
+            keys = (
+                Coded(np.zeros(len(batch), np.int64), [self.source.name])
+                if batch.keys is None
+                else batch.keys
+            )
             features = None if batch.features is None else self._spelt_as_in_settings(batch.features)
             try:
                 scores = self.fleet.score_many(

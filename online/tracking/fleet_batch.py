@@ -13,7 +13,7 @@ from online.kernels.event import Event
 from online.kernels.records import Matrix
 from online.predictors.packing import Desk
 from online.predictors.schema import Encoding, Schema
-from online.predictors.series import Indices, code_text
+from online.predictors.series import Coded, Indices, code_text
 from online.predictors.tables import Encoded, Table
 from online.tracking.alerts import Alert
 from online.tracking.inputs import Labels
@@ -28,7 +28,8 @@ class FleetBatch:
     def __init__(self, roster: Roster, desk: Desk, keys: Any, X: Any, labels: Labels) -> None:
         self.roster, self.desk, self.labels = roster, desk, labels
         self.table = Table(X, len(labels.y))
-        self.codes, self.keys = code_text(keys, "keys", partial(text_of, "a key"))
+        coded = keys if isinstance(keys, Coded) else code_text(keys, "keys", partial(text_of, "a key"))
+        self.codes, self.keys = coded
         if len(self.codes) != self.table.rows:
             raise ValueError(f"keys has {len(self.codes)} rows, but y has {self.table.rows}")
         if self.keys and self.keys[-1] is None:
@@ -150,7 +151,7 @@ class FleetBatch:
                 else self.order[np.isin(chosen[self.order], members)]
             )
             inputs = encoded.places(schemas, chosen), encoded.values, self.labels, scores
-            parts = max(min(threads, len(order) // ROWS_PER_THREAD), 1)
+            parts = max(min(threads, len(self.keys), len(order) // ROWS_PER_THREAD), 1)
             sorted_codes = self.codes[order] if parts > 1 else order
             cuts = np.searchsorted(
                 sorted_codes, sorted_codes[[len(order) * i // parts for i in range(1, parts)]]
