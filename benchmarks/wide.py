@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from prometheus_client import CollectorRegistry, generate_latest
-from river import compose, linear_model, preprocessing
+from river import compose, linear_model, preprocessing, stats
 
 from benchmarks.alert_peers import show
 from benchmarks.peers import scaled_regression
@@ -23,6 +23,10 @@ from benchmarks.timing import (
     vw_from_cache,
 )
 from online import AlphaRegressor, Fleet, Monitor, export
+from online.export.history import ONE_STREAM
+from online.export.html import write_report
+from online.export.recording import RecordingFleet
+from online.selection import select
 
 ALPHAS = (2, 1.3, 1)
 
@@ -67,8 +71,6 @@ def river_with_text():
 
 
 def river_with_gaps():
-    from river import stats
-
     return preprocessing.StatImputer(*((f"x{j}", stats.Mean()) for j in range(8))) | scaled_regression()
 
 
@@ -113,7 +115,7 @@ def sizes(_):
 
 
 def fleets(folder):
-    speeds, chores = [], []
+    speeds, calls = [], []
     X, y = gaussian(200_000, 8)
     data = dicts(X), y.tolist()
     for count in (1, 100, 100_000):
@@ -124,17 +126,10 @@ def fleets(folder):
             for event in zip(keys, *data, strict=True):
                 fleet.observe(*event)
 
-        jobs = (
-            singly,
-            lambda f=fleet, k=keys: f.observe_many(k, X, y),
-            lambda k=keys: Fleet().observe_many(k, X, y),
-        )
-        speeds.append(
-            [
-                f"{count:,}",
-                *against(lambda m=monitors, k=keys: river_fleet(m, k, *data), *jobs, events=len(y), rounds=1),
-            ]
-        )
+        jobs = singly, lambda f=fleet, k=keys: f.observe_many(k, X, y)
+        known = against(lambda m=monitors, k=keys: river_fleet(m, k, *data), *jobs, events=len(y), rounds=1)
+        jobs = lambda k=keys: river_fleet({}, k, *data), lambda k=keys: Fleet().observe_many(k, X, y)
+        speeds.append([f"{count:,}", *known, *against(*jobs, events=len(y), rounds=1)])
         export.register(fleet, registry)
         jobs = (
             lambda f=fleet: f.report("stream-0"),
@@ -142,17 +137,44 @@ def fleets(folder):
             lambda f=fleet, s=state: f.save(s),
             lambda s=state: Fleet.load(s),
         )
-        chores.append([f"{count:,}", *(f"{time * 1e3:,.1f}" for time in medians(*jobs, rounds=1))])
+        calls.append([f"{count:,}", *(f"{time * 1e3:,.1f}" for time in medians(*jobs, rounds=1))])
     show(
         "Fleet, µs per event",
-        ["keys", "river + ADWIN", "observe", "observe_many", "the same, all keys new"],
+        ["keys", "river + ADWIN", "observe", "observe_many", "river, new keys", "observe_many, new keys"],
         speeds,
     )
-    show("Fleet, ms per call", ["keys", "report", "scrape", "save", "load"], chores)
+    show("Fleet, ms per call", ["keys", "report", "scrape", "save", "load"], calls)
+
+
+def chores(folder):
+    rows, state, page = [], folder / "monitor", folder / "report.html"
+    for count, features, alpha in (
+        (1000, 8, 2),
+        (100_000, 8, 2),
+        (1_000_000, 8, 2),
+        (100_000, 8, 1),
+        (100_000, 32, 2),
+    ):
+        X, y = gaussian(count, features)
+        monitor, fleet = Monitor(alpha=alpha), RecordingFleet(history=ONE_STREAM, alpha=alpha)
+        monitor.observe_many(X, y)
+        fleet.observe_many(np.zeros(count, int), X, y)
+        times = medians(
+            monitor.report,
+            lambda m=monitor: m.save(state),
+            lambda: Monitor.load(state),
+            lambda f=fleet: write_report(f, page, title="benchmark"),
+            lambda d=(X, y), a=alpha: select(*d, alphas=[a]),
+            rounds=3,
+        )
+        rows.append([f"{count:,}", features, alpha, *(f"{time * 1e3:,.1f}" for time in times)])
+    show(
+        "One stream, ms per call", ["rows", "features", "α", "report", "save", "load", "HTML", "select"], rows
+    )
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (widths, inputs, sizes, fleets)}
+    parts = {part.__name__: part for part in (widths, inputs, sizes, fleets, chores)}
     with TemporaryDirectory() as name:
         for part in sys.argv[1:] or parts:
             parts[part](Path(name))
