@@ -9,7 +9,7 @@ from tests.engine.naive import linear_stream
 from tests.engine.test_ledger import NOISES, floor_error
 
 
-def main(seeds=20):
+def main(seeds=60):
     stationary, shifted = [], []
     for alpha in (1, 1.5):
         for noise, draw in NOISES.items():

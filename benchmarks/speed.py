@@ -112,7 +112,7 @@ def growth():
     tracemalloc.stop()
     for features in (16, 32, 64, 128, 256):
         wide = gaussian(20_000, features)
-        (time,) = medians(lambda wide=wide: Monitor().observe_many(*wide), rounds=1)
+        (time,) = medians(lambda wide=wide: Monitor().observe_many(*wide))
         each = time / 2e4 * 1e9
         print(f"Monitor at {features:3} features: {each:6.0f} ns per event, {each / features**2:.2f} per k²")
 

@@ -23,7 +23,7 @@ try:
 
     from online.sources import kafka_sink
 except ImportError:
-    raise SourceError("Kafka needs an extra: pip install 'online[kafka]'.") from None
+    raise SourceError("Kafka needs the extra `kafka`: pip install confluent-kafka.") from None
 
 MAX_MESSAGES = 5000  # in a batch
 POLL_SECONDS = 0.1

@@ -14,7 +14,7 @@ from online.storage.state import State
 
 STEP_BYTES = 1 << 20
 STEP_ROWS = 2000
-PACE = 4  # bytes of checkpoint for each byte of log, so that a checkpoint ends before the next is due
+PACE = 4  # bytes of checkpoint for each byte of log, so that a checkpoint ends well before the next is due
 REPLAY_SECONDS = 30.0  # of applying commands, however small their log
 RETRY_SECONDS = 5.0
 TICKET_BYTES = 250
@@ -93,7 +93,7 @@ class Upkeep:
         fleet = state.fleet
         changed = max(1 - len(state.saved) / max(len(fleet), 1), 0)
         cost = changed * fleet.roster.bytes + TICKET_BYTES * len(fleet.pending.tickets)
-        return self.log_bytes >= max(self._checkpoint_bytes, cost / PACE) or self._seconds > REPLAY_SECONDS
+        return self.log_bytes >= max(self._checkpoint_bytes, cost) or self._seconds > REPLAY_SECONDS
 
     def _advance(self, state: State, size: int) -> Callable[[], None]:
         if not self._checkpoint:

@@ -49,7 +49,9 @@ def floor_of(core: Core) -> Floor:
     # On a stationary stream the two fits differ by about √(k/n) of the noise on each row.
     shifted = np.abs(gaps).mean() > (0.1 + 3 * sqrt(fit.rank / SAMPLE_ROWS)) * mean_loss
     if bias <= (1 if shifted else STANDARD_ERRORS) * error:
-        return recursion._replace(fit=solver.fit, approximate=True) if shifted else recursion
+        # A shift near either end shows in few rows of the sample, but the alarm has seen it.
+        alerted = stream.alarm.fired[0] > 0 and not stream.history.watching
+        return recursion._replace(fit=solver.fit if shifted else fit, approximate=bool(shifted or alerted))
     # Scale the recursion's total, which has seen every outlier, unless the plain mean is the steadier estimate.
     recursive_mean = float(sample.increments.mean())
     steady = recursive_mean / 2 < mean_loss < 2 * recursive_mean

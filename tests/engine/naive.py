@@ -27,9 +27,8 @@ def least_loss(A, y, alpha):
     if alpha == 2:
         return float(np.sum((y - A @ start) ** 2))
     if alpha == 1:  # the dual linear programme
-        return -optimize.linprog(
-            -y, A_eq=A.T, b_eq=np.zeros(A.shape[1]), bounds=(-1, 1), method="highs-ipm"
-        ).fun
+        solver = {"method": "highs-ipm", "options": {"presolve": False}}  # presolving takes minutes
+        return -optimize.linprog(-y, A_eq=A.T, b_eq=np.zeros(A.shape[1]), bounds=(-1, 1), **solver).fun
 
     def loss(theta):
         residuals = y - A @ theta

@@ -175,3 +175,11 @@ def test_the_robust_floor_after_a_singular_warm_up():
         1, X, 1 + X.sum(axis=1) + NOISES["laplace"](np.random.default_rng(1), 5000)
     )
     assert error < 0.35 * unit
+
+
+def test_a_shift_that_few_sampled_rows_show_is_still_flagged():
+    X, y = naive.linear_stream(0, 20_000, 3)
+    y[19_500:] += 10
+    error, floor, _, report = floor_error(1.5, X, y)
+    assert error < 0.2 * floor
+    assert report.hindsight_approximate
