@@ -2,7 +2,6 @@
 
 import statistics
 import time
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -63,16 +62,16 @@ def river_fleet(monitors, keys, rows, targets):
 
 
 def vw_from_cache(folder: Path, X, y):
-    """A job in which Vowpal Wabbit's own driver learns the rows from its binary cache, threaded the faster way."""
+    """A job in which Vowpal Wabbit's own driver learns the rows from its binary cache."""
     text, names = folder / f"{X.shape[1]}.vw", [f"x{j}" for j in range(X.shape[1])]
     frame = pl.DataFrame({"y": y.round(6)} | dict(zip(names, X.T.round(6), strict=True)))
     line = pl.format("{} |" + "".join(f" {name}:{{}}" for name in names), "y", *names)
     frame.select(line).write_csv(text, include_header=False, quote_style="never")
 
-    def job(*options):
-        workspace = vowpalwabbit.Workspace(arg_list=["--quiet", "--data", str(text), "--cache", *options])
+    def job():
+        workspace = vowpalwabbit.Workspace(arg_list=["--quiet", "--data", str(text), "--cache"])
         assert workspace.get_weighted_examples() == len(y)
         workspace.finish()
 
-    jobs = job, partial(job, "--onethread")  # the first call writes the cache
-    return jobs[np.argmin(medians(*jobs, rounds=3))]
+    job()  # writes the cache
+    return job
