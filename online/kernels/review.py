@@ -144,7 +144,8 @@ def _suspect(alarm: Alarm, rank: int) -> int:
     """The kind of excursion that the evidence points to; 0 if none matters."""
     episode, evidence, corrections, habits = alarm.episode, alarm.evidence, alarm.corrections, alarm.habits
     needed, share, shift = alarm.false_alert_every, corrections.shares[SHORT], evidence.correction
-    if evidence.level > evidence.noise or share > 0.5:  # more noise pays the bets on the level too
+    # More noise pays the bets on the level too, and a large step those on noise.
+    if evidence.level > evidence.noise or share > 0.5 or habits.shift > max(1.0, 2 * habits.noise):
         shift += evidence.level
     # A rise in loss shows the change, so a correction needs less evidence of its own to explain it.
     correctable = shift >= (needed if episode.kind else needed / 50) and is_material(

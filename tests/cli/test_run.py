@@ -197,7 +197,7 @@ def test_rows_before_a_refused_batch_are_kept(online, monkeypatch):
 def test_the_demo_finds_the_fall_in_its_real_stream(online):
     result = online("demo", "--json")
     assert [report["events"] for report in result.streams.values()] == [1268]
-    assert any(alert["direction"] == "down" for alert in result.alerts)
+    assert ("excess_loss", "down") in [(alert["kind"], alert["direction"]) for alert in result.alerts]
     assert "uses the last 3 targets and the time of day and week." in online("demo").words
 
 
