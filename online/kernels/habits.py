@@ -114,12 +114,17 @@ def beats_records(habits: Habits, noise: bool) -> bool:
 
 
 @inline
+def height(habits: Habits, noise: bool) -> float:
+    """The present prominence of one kind of excursion."""
+    return habits.noise if noise else habits.shift
+
+
+@inline
 def gravity(habits: Habits, noise: bool) -> float:
     """How many events each one of an excursion counts for. A grave one lasts sooner, unless such are routine."""
-    height = habits.noise if noise else habits.shift
-    if height <= 1:
+    if height(habits, noise) <= 1:
         return 0.0
-    return min(max(height / 2, 1.0), MOST_GRAVITY) if habits.recurrence < 2 else 1.0
+    return min(max(height(habits, noise) / 2, 1.0), MOST_GRAVITY) if habits.recurrence < 2 else 1.0
 
 
 @kernel
@@ -161,7 +166,7 @@ def stands_out(habits: Habits, noise: bool) -> bool:
     usual, timetable = 0.0, habits.timetable[1 if noise else 0]
     for hour in (habits.hour, habits.hour + 1):  # the hours behind already hold the excursion in progress
         usual = max(usual, timetable[hour % 24], timetable[24 + hour % 168])
-    return (habits.noise if noise else habits.shift) > max(1.0, MARGIN * usual)
+    return height(habits, noise) > max(1.0, MARGIN * usual)
 
 
 @kernel

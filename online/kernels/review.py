@@ -38,6 +38,7 @@ from online.kernels.habits import (
     forget_range,
     gauge,
     gravity,
+    height,
     keep_timetable,
     prominence,
     stands_out,
@@ -178,7 +179,7 @@ def _pages(alarm: Alarm, evidence: float) -> bool:
     """Where a stream has a cycle or wanders, the baseline's own errors give evidence without end. Size must decide."""
     habits = alarm.habits
     restless = not alarm.watching and (habits.unrest > RESTLESS or is_cyclic(alarm.baseline.profile))
-    large = (habits.noise if alarm.episode.kind == NOISE else habits.shift) > PAGE_PROMINENCE
+    large = height(habits, alarm.episode.kind == NOISE) > PAGE_PROMINENCE
     return evidence >= PAGE_CAUTION * alarm.page_every and (large or not (restless and alarm.page_every))
 
 

@@ -51,9 +51,8 @@ def weekly_offset(weekly: Weekly, hours: float, deviation: float) -> float:
         _close_hour(weekly)
     weekly.hour = hour
     offset = weekly.offsets[hour % HOURS]
-    if (
-        weekly.visits[hour % HOURS] == 1 and abs(offset) > deviation
-    ):  # Saturday and Sunday vouch for each other
+    # Saturday and Sunday vouch for each other.
+    if weekly.visits[hour % HOURS] == 1 and abs(offset) > deviation:
         for other in (hour + 24, hour + HOURS - 24):
             if 0.5 < weekly.offsets[other % HOURS] / offset < 2:
                 return offset

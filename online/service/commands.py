@@ -5,10 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from online.service import feeds, uniform
 from online.service.bodies import MAX_LINES, Applied, Labelled, Observed, Prediction, Refusal, missing, read
+from online.sources.feed import count_bytes
 from online.storage.ids import digest_of
 from online.storage.state import State
 from online.storage.store import Command
@@ -23,7 +22,7 @@ def parse(kind: str, key: str, body: bytes) -> Command:
     if kind in _ONE_STREAM:
         return partial(_ONE_STREAM[kind], text_of("a key", key), read(kind, body or b"{}"))
     if kind in ("events", "events-skipping"):
-        lines = int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n"))) + (not body.endswith(b"\n"))
+        lines = count_bytes(body, "\n") + (not body.endswith(b"\n"))
         if lines > MAX_LINES:
             raise Refusal(413, f"a batch may have {MAX_LINES:,} lines, not {lines:,}", applied=0)
         return partial(_events, body, uniform.read(body, lines), kind == "events-skipping")

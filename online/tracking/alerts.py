@@ -88,10 +88,8 @@ def _excess_loss(stream: Stream, names: Sequence[Hashable]) -> dict[str, Any]:
     else:
         levels = _seen(stream, episode.before), _seen(stream, episode.before + shift)
         if levels[1] != episode.before + shift and alarm.baseline.columns.width > 1:
-            direction, levels = (
-                None,
-                (levels[0], levels[0]),
-            )  # the features moved, and the target did not follow
+            # The features moved, and the target did not follow.
+            direction, levels = None, (levels[0], levels[0])
         message = "The stream's relation to its features changed."
         if direction:
             message = "The stream went {} from {} to {}.".format(direction, *_figures(*levels))

@@ -90,9 +90,8 @@ def _risk_fields(core: Core, solution: Vector, settings: Settings) -> dict[str, 
     if first:
         inverse[0] -= columns.origin @ inverse
     reach = np.sqrt(inverse**2 @ precision * (2 * fit.count * radius / curvature_unit(fit, settings.alpha)))
-    reach *= (
-        1 + max(1.5 - settings.alpha, 0) / 2
-    )  # near α = 1, A is a density estimate, with errors of its own
+    # Near α = 1, A is a density estimate, with errors of its own.
+    reach *= 1 + max(1.5 - settings.alpha, 0) / 2
     intervals = list(zip((solution - reach).tolist(), (solution + reach).tolist(), strict=True))
     names, ties = core.schema.names, widening_for_ties(stream.radii.losses, fit, settings.alpha, radius)
     return {
