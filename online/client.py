@@ -19,7 +19,7 @@ import httpx
 import msgspec
 import numpy as np
 
-from online.predictors.schema import as_number
+from online.predictors.schema import as_number, plain_text
 from online.tracking.fleet import Fleet
 from online.tracking.inputs import seconds_of
 from online.tracking.report import Report
@@ -77,7 +77,7 @@ def _encode(
 
 
 def _path(key: Name) -> str:
-    return quote(str(key), safe="").replace(".", "%2E")  # or the key ".." would climb the path
+    return quote(plain_text(key), safe="").replace(".", "%2E")  # or the key ".." would climb the path
 
 
 class Client:
@@ -157,7 +157,7 @@ class Client:
         model_version: Name | None = None,
     ) -> float:
         """From the latest snapshot. With an `id` the service predicts, and keeps the event for its label."""
-        if id is None and (fleet := self._snapshot(str(key))):
+        if id is None and (fleet := self._snapshot(plain_text(key))):
             return fleet.predict(key, _features(x), None, prediction, time)
         question = _encode({}, x, prediction, time, id=id, model_version=model_version)
         served = self._ask(key, question)["prediction"]
@@ -172,7 +172,7 @@ class Client:
         prediction: float | None = None,
     ) -> tuple[float, float]:
         """From the latest snapshot."""
-        if fleet := self._snapshot(str(key)):
+        if fleet := self._snapshot(plain_text(key)):
             return fleet.predict_interval(key, _features(x), level, time, prediction)
         low, high = self._ask(key, _encode({"level": level}, x, prediction, time))["interval"]
         return float("-inf") if low is None else low, float("inf") if high is None else high
@@ -188,11 +188,11 @@ class Client:
         except ServiceError as error:
             if error.status != 404:
                 raise
-            self._snapshots.pop(str(key), None)
+            self._snapshots.pop(plain_text(key), None)
             return
         with self._changed:
-            self._snapshots[str(key)] = clock.monotonic(), fleet
-            self._snapshots.move_to_end(str(key))
+            self._snapshots[plain_text(key)] = clock.monotonic(), fleet
+            self._snapshots.move_to_end(plain_text(key))
             if len(self._snapshots) > MAX_SNAPSHOTS:
                 self._snapshots.popitem(last=False)
 

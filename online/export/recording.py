@@ -7,7 +7,8 @@ import numpy as np
 from online.export.history import LIVE, History, Limits, Past
 from online.kernels import batch, trace
 from online.kernels.records import Matrix
-from online.predictors.tables import Indices
+from online.predictors.schema import plain_text
+from online.predictors.series import Indices
 from online.tracking.alerts import Alert
 from online.tracking.fleet import Fleet
 from online.tracking.fleet_batch import FleetBatch
@@ -73,13 +74,13 @@ class RecordingFleet(Fleet):
     ) -> float:
         with self.lock:
             served = super().observe(key, x, y, prediction, time, model_version)
-            self._record(str(key))
+            self._record(plain_text(key))
         return served
 
     def label(self, key: Any, id: Any, y: Any) -> Outcome:
         with self.lock:
             if (outcome := super().label(key, id, y)) == "scored":
-                self._record(str(key))
+                self._record(plain_text(key))
         return outcome
 
     def _attend(self, slot: int) -> list[tuple[str, Alert]]:

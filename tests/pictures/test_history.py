@@ -1,6 +1,7 @@
 """What the charts are drawn from, against a plain Fleet that is asked after every row."""
 
 import json
+from enum import Enum
 
 import numpy as np
 import pytest
@@ -194,3 +195,11 @@ def test_many_streams_with_long_keys_stay_under_ten_megabytes(tmp_path):
     fleet.observe_many([f"{'<' * 200}-{row}" for row in range(3000)], X[:3000], y[:3000])
     write_report(fleet, tmp_path / "report.html")
     assert 8_000_000 < (tmp_path / "report.html").stat().st_size < 10_000_000
+
+
+def test_a_text_enum_is_the_key_that_its_value_is():
+    key, fleet = Enum("Key", {"ETA": "eta"}, type=str).ETA, RecordingFleet()
+    fleet.observe(key, None, 1.0)
+    fleet.predict(key, id=1)
+    assert fleet.label(key, 1, 2.0) == "scored"
+    assert list(fleet.history.pasts) == ["eta"]

@@ -3,6 +3,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from decimal import Decimal
+from enum import Enum
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ def client(server):
         yield connected
 
 
-@pytest.mark.parametrize("key", ["client", "..", "a/b?c"])
+@pytest.mark.parametrize("key", ["client", "..", "a/b?c", Enum("Key", {"A": "enum"}, type=str).A])
 def test_local_predictions_follow_the_service(server, client, key):
     assert client.predict(key, {"a": 1}) == 0
     assert client.predict_interval(key, {"a": 1}) == (-np.inf, np.inf)
