@@ -6,7 +6,7 @@ import numpy as np
 from river import drift
 
 from online import Monitor
-from online.tracking.alerts import Alert
+from online.tracking.alerts.log import Alert
 
 # A river detector, and what it is fed of the signed error.
 PEERS: dict[str, tuple[type, Callable[[np.ndarray], np.ndarray]]] = {

@@ -8,25 +8,25 @@ if TYPE_CHECKING:
     from online.predictors.regressors import AdaptiveRegressor as AdaptiveRegressor
     from online.predictors.regressors import AlphaRegressor as AlphaRegressor
     from online.predictors.regressors import RunningMean as RunningMean
-    from online.snapshot import StateError as StateError
-    from online.tracking.alerts import Alert as Alert
-    from online.tracking.fleet import Fleet as Fleet
+    from online.state.archive import StateError as StateError
+    from online.tracking.alerts.log import Alert as Alert
+    from online.tracking.fleet.fleet import Fleet as Fleet
+    from online.tracking.fleet.roster import CapacityError as CapacityError
     from online.tracking.monitor import Monitor as Monitor
-    from online.tracking.report import Report as Report
-    from online.tracking.roster import CapacityError as CapacityError
+    from online.tracking.report.report import Report as Report
 
 # Imported on first use: numba takes longer to load than `online --help` may.
 _HOMES = {
     "AdaptiveRegressor": "predictors.regressors",
     "AlphaRegressor": "predictors.regressors",
     "RunningMean": "predictors.regressors",
-    "Alert": "tracking.alerts",
-    "CapacityError": "tracking.roster",
-    "Fleet": "tracking.fleet",
+    "Alert": "tracking.alerts.log",
+    "CapacityError": "tracking.fleet.roster",
+    "Fleet": "tracking.fleet.fleet",
     "LossDriftDetector": "drift",
     "Monitor": "tracking.monitor",
-    "Report": "tracking.report",
-    "StateError": "snapshot",
+    "Report": "tracking.report.report",
+    "StateError": "state.archive",
 }
 _MODULES = ("export", "theory")
 

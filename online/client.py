@@ -19,11 +19,11 @@ import httpx
 import msgspec
 import numpy as np
 
-from online.predictors.schema import as_number, plain_text
-from online.tracking.fleet import Fleet
-from online.tracking.inputs import seconds_of
-from online.tracking.report import Report
-from online.tracking.roster import text_of
+from online.features.inputs import seconds_of
+from online.features.schema import as_number, plain_text
+from online.tracking.fleet.fleet import Fleet
+from online.tracking.fleet.roster import text_of
+from online.tracking.report.report import Report
 
 Features = Mapping[str, float | str | bool | None] | None
 Name = str | int

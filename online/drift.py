@@ -6,8 +6,8 @@ from statistics import fmean
 
 from river import base
 
-from online.predictors.schema import as_number
-from online.tracking.alerts import Alert
+from online.features.schema import as_number
+from online.tracking.alerts.log import Alert
 from online.tracking.monitor import Monitor
 
 RECENT = 16

@@ -20,8 +20,8 @@ Each hour is predicted before it is seen. The flow drops during maintenance, and
 def demo(results: ResultFlags) -> None:
     """See it work on real data. Needs no arguments and no network."""
     from online.cli.session import run_source
-    from online.sources.files import FileSource
-    from online.sources.options import Roles
+    from online.sources.files.options import Roles
+    from online.sources.files.source import FileSource
 
     # By its path, since importing river.datasets takes longer than the whole demo.
     path = str(files("river") / "datasets" / "water-flow.csv")

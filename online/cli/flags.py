@@ -13,7 +13,7 @@ import typer
 from online.tracking.settings import FleetSettings, validated
 
 if TYPE_CHECKING:
-    from online.sources.options import Roles, Spelling
+    from online.sources.files.options import Roles, Spelling
 
 # These concern late labels, or need a configuration file.
 NOT_FLAGS = ("overrides", "max_pending", "label_timeout")
@@ -87,7 +87,7 @@ class ColumnFlags:
     ] = None
 
     def roles(self, settings: FleetSettings | None = None) -> "Roles":
-        from online.sources.options import Roles
+        from online.sources.files.options import Roles
 
         if not self.target:
             raise ValueError("Name the column to predict with --target.")
@@ -126,7 +126,7 @@ class SpellingFlags:
     encoding: Annotated[str | None, option("NAME", "Such as cp1252 or utf-16. By default UTF-8.")] = None
 
     def spelling(self) -> "Spelling":
-        from online.sources.options import Spelling
+        from online.sources.files.options import Spelling
 
         named = {"tab": "\t", "\\t": "\t", "space": " "}
         return Spelling(

@@ -41,8 +41,8 @@ class PrometheusFlags:
     ] = None
 
     def open(self, once: bool) -> "Source":
-        from online.sources.prometheus import PrometheusSource
-        from online.sources.prometheus_settings import PrometheusSettings
+        from online.sources.prometheus.settings import PrometheusSettings
+        from online.sources.prometheus.source import PrometheusSource
 
         if not self.query:
             raise ValueError(
@@ -85,8 +85,8 @@ class LiveFlags(PrometheusFlags):
         return None
 
     def _open_kafka(self, url: str, columns: ColumnFlags) -> "Source":
-        from online.sources.kafka import KafkaSource
-        from online.sources.kafka_settings import KafkaSettings, settings_in
+        from online.sources.kafka.settings import KafkaSettings, settings_in
+        from online.sources.kafka.source import KafkaSource
 
         values = {name: value for name, value in vars(columns).items() if value is not None}
         values |= {name: names_in(values[name]) for name in ("features", "exclude", "time") if name in values}

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from online.predictors.series import Coded
+from online.features.series import Coded
 from online.sources.ahead import read_ahead
 from online.sources.base import Batch, Source, SourceError
+from online.sources.files.options import match
 from online.sources.live import LiveSource
-from online.sources.options import match
-from online.tracking.alerts import Alert
-from online.tracking.fleet import Fleet
+from online.tracking.alerts.log import Alert
+from online.tracking.fleet.fleet import Fleet
 from online.tracking.tracker import Scores
 
 SAVE_EVERY_SECONDS = 10.0

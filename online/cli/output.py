@@ -11,7 +11,7 @@ import polars as pl
 
 from online.cli.loop import Notice, Sink
 from online.sources.base import Batch
-from online.tracking.alerts import KINDS
+from online.tracking.alerts.log import KINDS
 from online.tracking.tracker import Scores
 
 _FIRING = pl.Series(

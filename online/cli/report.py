@@ -9,7 +9,7 @@ from online.cli.summary import input_lines
 from online.export.history import MANY_STREAMS, ONE_STREAM, Limits
 from online.export.html import write_report
 from online.export.recording import RecordingFleet
-from online.tracking.fleet import Fleet
+from online.tracking.fleet.fleet import Fleet
 
 
 def history_for(path: Path, one_stream: bool) -> Limits:

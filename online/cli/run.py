@@ -66,7 +66,7 @@ def run(
     _refuse_overwriting({"the input": Path(file or "-")} | outputs)
 
     def open_source(in_force: "FleetSettings") -> "Source":
-        from online.sources.files import FileSource
+        from online.sources.files.source import FileSource
 
         if source := live.source(file, columns):
             return source

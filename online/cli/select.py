@@ -46,8 +46,8 @@ def select(
     from online.cli.console import say
     from online.cli.summary import input_lines
     from online.selection import Selector
-    from online.sources.files import FileSource
-    from online.sources.options import find
+    from online.sources.files.options import find
+    from online.sources.files.source import FileSource
     from online.tracking.settings import FleetSettings, validated
 
     alphas = [validated(FleetSettings, {"alpha": text}).alpha for text in names_in(alpha) or (1, 1.5, 2)]

@@ -15,8 +15,8 @@ from online.cli.summary import Episodes, as_json, in_words, input_lines
 from online.cli.wording import counted
 from online.sources.base import Source
 from online.sources.live import LiveSource
-from online.tracking.fleet import Fleet
-from online.tracking.overview import overview
+from online.tracking.fleet.fleet import Fleet
+from online.tracking.fleet.overview import overview
 from online.tracking.settings import FleetSettings
 
 ALERTED = 3

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from online.tracking.fleet import Fleet
+from online.tracking.fleet.fleet import Fleet
 
 
 @contextmanager

@@ -11,11 +11,11 @@ from typing import Any
 from online.cli.loop import Notice, Sink
 from online.cli.wording import counted, figure, printable, some
 from online.sources.base import Batch
-from online.tracking.fleet import Fleet
-from online.tracking.overview import overview
-from online.tracking.report import Report
+from online.tracking.fleet.fleet import Fleet
+from online.tracking.fleet.overview import overview
+from online.tracking.report.report import Report
+from online.tracking.report.verdict import verdict_of
 from online.tracking.tracker import Scores
-from online.tracking.verdict import verdict_of
 
 KEPT_ALERTS = 10_000
 SHOWN_ALERTS = 8

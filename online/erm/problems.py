@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from online.kernels.records import Matrix, Vector
+from online.kernels.compiler.records import Matrix, Vector
 from online.theory.arguments import at_least, finite, positive
 
 

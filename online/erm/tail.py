@@ -4,7 +4,7 @@ from math import log, sqrt
 from typing import NamedTuple
 
 from online import theory
-from online.kernels.records import Vector
+from online.kernels.compiler.records import Vector
 
 LEAST_EVENTS = 30  # fewer say nothing of a tail
 SURPRISE = 8.0  # in nats; an exponential tail gives as much once in 3,000 samples

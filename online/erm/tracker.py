@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from online import theory
 from online.erm import tail
 from online.erm.problems import Problem
-from online.kernels.histogram import Histogram, contents, count_many
+from online.kernels.ledger.histogram import Histogram, contents, count_many
 from online.theory.arguments import at_least, positive, probability
 
 

@@ -13,10 +13,10 @@ from prometheus_client import REGISTRY, CollectorRegistry, Metric
 from online.export import samples
 from online.export.labels import as_text, exportable, worker_label
 from online.export.metrics import Families
-from online.tracking.fleet import Fleet
+from online.tracking.fleet.fleet import Fleet
+from online.tracking.fleet.overview import overview, overview_of_monitor
+from online.tracking.fleet.roster import text_of
 from online.tracking.monitor import Monitor
-from online.tracking.overview import overview, overview_of_monitor
-from online.tracking.roster import text_of
 
 log = logging.getLogger("online")
 

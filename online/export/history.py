@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from online.kernels.columns import WARMUP_EVENTS
-from online.kernels.records import Matrix, Vector, Words
+from online.kernels.compiler.records import Matrix, Vector, Words
+from online.kernels.linear.columns import WARMUP_EVENTS
 from online.kernels.trace import Trace
-from online.tracking.report import Report
+from online.tracking.report.report import Report
 
 FIGURES = ("loss", "hindsight_loss", "theorem3_bound", "theorem4_bound", "risk_radius", "erm_radius")
 FOCUS = 20  # the streams that alerted or were looked at last

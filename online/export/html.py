@@ -13,7 +13,7 @@ from typing import Any
 from online.export.labels import as_text
 from online.export.picture import picture_of
 from online.export.recording import RecordingFleet
-from online.tracking.overview import overview
+from online.tracking.fleet.overview import overview
 
 ASSETS = Path(__file__).parent / "assets"
 # With Plotly's 4.7 MB, these keep a report under 10 MB.

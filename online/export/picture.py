@@ -9,12 +9,12 @@ from online.export.history import FIGURES, Mark
 from online.export.labels import as_text
 from online.export.recording import RecordingFleet
 from online.kernels import trace as bins
-from online.kernels.records import Vector
+from online.kernels.compiler.records import Vector
 from online.kernels.trace import Trace
-from online.predictors.core import Core
-from online.tracking.floor import floor_of
-from online.tracking.report import Report
-from online.tracking.verdict import verdict_of
+from online.predictors.model_state import Core
+from online.tracking.report.floor import floor_of
+from online.tracking.report.report import Report
+from online.tracking.report.verdict import verdict_of
 
 MAX_ALERTS = 200
 MAX_COEFFICIENTS = 100

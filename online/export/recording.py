@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from online.export.history import LIVE, History, Limits, Past
+from online.features.schema import plain_text
+from online.features.series import Indices
 from online.kernels import batch, trace
-from online.kernels.records import Matrix
-from online.predictors.schema import plain_text
-from online.predictors.series import Indices
-from online.tracking.alerts import Alert
-from online.tracking.fleet import Fleet
-from online.tracking.fleet_batch import FleetBatch
-from online.tracking.pending import Outcome
-from online.tracking.report import report_of
+from online.kernels.compiler.records import Matrix
+from online.tracking.alerts.log import Alert
+from online.tracking.fleet.batch import FleetBatch
+from online.tracking.fleet.fleet import Fleet
+from online.tracking.fleet.pending import Outcome
+from online.tracking.report.report import report_of
 from online.tracking.tracker import Tracker
 
 

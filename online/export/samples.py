@@ -6,18 +6,18 @@ import numpy as np
 
 from online.export.labels import as_text, exportable
 from online.export.metrics import FROM_REPORT, Families
-from online.kernels.records import Vector
-from online.tracking.alerts import KINDS
-from online.tracking.fleet import Fleet
-from online.tracking.monitor import Monitor
-from online.tracking.overview import (
+from online.kernels.compiler.records import Vector
+from online.tracking.alerts.log import KINDS
+from online.tracking.fleet.fleet import Fleet
+from online.tracking.fleet.overview import (
     ALERTING,
     STATUSES,
     Overview,
     StreamSummary,
 )
-from online.tracking.pending import Outcome
-from online.tracking.report import Report
+from online.tracking.fleet.pending import Outcome
+from online.tracking.monitor import Monitor
+from online.tracking.report.report import Report
 
 Labels = dict[str, str]
 PAGING_KINDS = [kind for kind in KINDS if kind != "spike"]

@@ -3,11 +3,11 @@
 from math import nan
 from typing import Any
 
-from online.kernels.bands import DEFAULT_RUNG
+from online.kernels.compiler.jit import entry
+from online.kernels.compiler.lowering import words_at
+from online.kernels.compiler.records import Matrix, Vector, Words
 from online.kernels.event import Event
-from online.kernels.jit import entry
-from online.kernels.lowering import words_at
-from online.kernels.records import Matrix, Vector, Words
+from online.kernels.predict.intervals import DEFAULT_RUNG
 from online.kernels.stream import Stream, load, step
 
 PREDICTION, LOSS, LOWER, UPPER, FIRING = range(5)

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from online.kernels.records import Record, Vector
+from online.kernels.compiler.records import Record, Vector
 
 MEMBERS = 8
 

@@ -3,21 +3,21 @@
 from math import nan
 from typing import Any
 
-from online.kernels.alarm import Alarm, assess, note_outlier, passes_over, restart
-from online.kernels.bands import Bands, calibrate, current_scale
-from online.kernels.columns import WARMUP_EVENTS, scatter, usable
+from online.kernels.compiler.intake import ATTEND, DONE, UNREAD, read_features, read_labels
+from online.kernels.compiler.jit import entry, inline, kernel
+from online.kernels.compiler.records import Record, Words
+from online.kernels.detect.alarm import Alarm, assess, note_outlier, passes_over, restart
 from online.kernels.event import Event
-from online.kernels.gate import admits
-from online.kernels.history import WEEK, History, fill, remember
-from online.kernels.intake import ATTEND, DONE, UNREAD, read_features, read_labels
-from online.kernels.jit import entry, inline, kernel
-from online.kernels.ledger import Ledger, account, floor_fit
-from online.kernels.loss import alpha_loss
-from online.kernels.predictor import Predictor, absorb, forecast
-from online.kernels.radii import Radii, track
-from online.kernels.records import Record, Words
-from online.kernels.sample import is_full
-from online.kernels.versions import CURRENT, NEW, RETIRED, Versions, classify
+from online.kernels.ledger.ledger import Ledger, account, floor_fit
+from online.kernels.ledger.radii import Radii, track
+from online.kernels.linear.columns import WARMUP_EVENTS, scatter, usable
+from online.kernels.linear.gate import admits
+from online.kernels.linear.loss import alpha_loss
+from online.kernels.linear.sample import is_full
+from online.kernels.predict.intervals import Bands, calibrate, current_scale
+from online.kernels.predict.lags import WEEK, History, fill, remember
+from online.kernels.predict.predictor import Predictor, absorb, forecast
+from online.kernels.watch.versions import CURRENT, NEW, RETIRED, Versions, classify
 
 LATE = -1.0
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from online.kernels.alarm import correctable_share
-from online.kernels.jit import entry, inline
-from online.kernels.ledger import floor_fit
-from online.kernels.lowering import words_at
-from online.kernels.records import Matrix
+from online.kernels.compiler.jit import entry, inline
+from online.kernels.compiler.lowering import words_at
+from online.kernels.compiler.records import Matrix
+from online.kernels.detect.alarm import correctable_share
+from online.kernels.ledger.ledger import floor_fit
 from online.kernels.stream import Stream
 
 EVENTS, SKIPPED, SKIPPED_RUN, WARMUP, TIME_SPAN, FIRING, PAGING, SHARE = range(8)

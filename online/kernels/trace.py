@@ -3,12 +3,12 @@
 from math import inf, isnan, nan
 from typing import Annotated, Any
 
-from online.kernels.bands import DEFAULT_RUNG
 from online.kernels.batch import LOSS, LOWER, PREDICTION, UPPER
-from online.kernels.columns import usable
+from online.kernels.compiler.jit import entry, inline, kernel
+from online.kernels.compiler.records import Matrix, Record, Vector, Words
 from online.kernels.event import Event
-from online.kernels.jit import entry, inline, kernel
-from online.kernels.records import Matrix, Record, Vector, Words
+from online.kernels.linear.columns import usable
+from online.kernels.predict.intervals import DEFAULT_RUNG
 from online.kernels.stream import Stream
 
 # A bin: the time of its first row and the extremes of its targets, then sums, each with the count of its terms.

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from river import base
 
-from online.kernels import predictor as kernels
-from online.kernels.intake import UNREAD
-from online.kernels.predictor import Predictor
-from online.kernels.records import Vector
-from online.predictors.core import Core
-from online.predictors.packing import Desk
-from online.predictors.schema import INTERCEPT, Encoding, as_number, schema_of
-from online.predictors.series import as_numbers
-from online.predictors.tables import Table
+from online.features.packing import Desk
+from online.features.schema import INTERCEPT, Encoding, as_number, schema_of
+from online.features.series import as_numbers
+from online.features.tables import Table
+from online.kernels.compiler.intake import UNREAD
+from online.kernels.compiler.records import Vector
+from online.kernels.predict import predictor as kernels
+from online.kernels.predict.predictor import Predictor
+from online.predictors.model_state import Core
 
 _NO_TARGETS = np.empty(0)
 _MEMORIES = {kernels.ADAPTIVE: 128.0, kernels.CORRECTIONS: 256.0}

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from online import theory
-from online.kernels.records import Vector
+from online.kernels.compiler.records import Vector
 
 RANKED_BY = ("loss_complexity", "aic", "bic")
 EXACT_FIT = 1e-9  # residuals below this share of the target's spread are rounding, and all count the same

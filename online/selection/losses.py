@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.linalg import lstsq
 
-from online.kernels.fit import INPUT_ROUNDING, Fit
-from online.kernels.records import Matrix, Vector
-from online.kernels.sample import SAMPLE_ROWS, Solver, solve
-from online.kernels.selection import Survey
+from online.kernels.compiler.records import Matrix, Vector
+from online.kernels.linear.fit import INPUT_ROUNDING, Fit
+from online.kernels.linear.sample import SAMPLE_ROWS, Solver, solve
+from online.kernels.linear.selection import Survey
 
 EXACT_EVENTS = 50_000
 EXACT_WORK = (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from online.kernels.selection import Survey
+from online.kernels.linear.selection import Survey
 from online.selection.criteria import RANKED_BY, criteria
 from online.selection.losses import Losses
 from online.selection.results import Candidate, Ranking

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from online.kernels.records import Matrix, Vector
-from online.kernels.selection import Survey, survey_rows
-from online.predictors.core import Core
-from online.predictors.packing import Desk
+from online.features.packing import Desk
+from online.features.schema import INTERCEPT, Encoding, built_in, schema_of
+from online.features.series import Indices, as_numbers
+from online.features.tables import Table
+from online.kernels.compiler.records import Matrix, Vector
+from online.kernels.linear.selection import Survey, survey_rows
+from online.predictors.model_state import Core
 from online.predictors.regressors import make_room
-from online.predictors.schema import INTERCEPT, Encoding, built_in, schema_of
-from online.predictors.series import Indices, as_numbers
-from online.predictors.tables import Table
 from online.selection.losses import exact_events
 from online.selection.results import Selection
 from online.selection.search import Space, rank

@@ -16,11 +16,11 @@ from online.service import live
 from online.service.bodies import MAX_PAGE, Problem, Refusal, describe, missing
 from online.service.openapi import describe_commands
 from online.storage.store import Store
-from online.tracking.alerts import Alert
-from online.tracking.fleet import Fleet
-from online.tracking.overview import Page, overview
-from online.tracking.report import Report
-from online.tracking.roster import MAX_KEY
+from online.tracking.alerts.log import Alert
+from online.tracking.fleet.fleet import Fleet
+from online.tracking.fleet.overview import Page, overview
+from online.tracking.fleet.roster import MAX_KEY
+from online.tracking.report.report import Report
 from online.tracking.status import Status
 
 

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import ConfigDict, Discriminator, Field, Tag, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
-from online.predictors.schema import MAX_COLUMNS
-from online.tracking.fleet_state import MAX_LABELS
-from online.tracking.pending import Outcome
-from online.tracking.roster import MAX_KEY
+from online.features.schema import MAX_COLUMNS
+from online.tracking.fleet.pending import Outcome
+from online.tracking.fleet.roster import MAX_KEY
+from online.tracking.fleet.state import MAX_LABELS
 
 MAX_EVENT_BYTES = 1 << 20
 MAX_LINES = 100_000

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from online.service import feeds, uniform
+from online.service import columnar, runners
 from online.service.bodies import MAX_LINES, Applied, Labelled, Observed, Prediction, Refusal, missing, read
-from online.sources.feed import count_bytes
+from online.sources.files.feed import count_bytes
 from online.storage.ids import digest_of
 from online.storage.state import State
 from online.storage.store import Command
-from online.tracking.roster import CapacityError, text_of
+from online.tracking.fleet.roster import CapacityError, text_of
 
 MAX_REFUSALS_LISTED = 1000
 
@@ -25,9 +25,9 @@ def parse(kind: str, key: str, body: bytes) -> Command:
         lines = count_bytes(body, "\n") + (not body.endswith(b"\n"))
         if lines > MAX_LINES:
             raise Refusal(413, f"a batch may have {MAX_LINES:,} lines, not {lines:,}", applied=0)
-        return partial(_events, body, uniform.read(body, lines), kind == "events-skipping")
+        return partial(_events, body, columnar.read(body, lines), kind == "events-skipping")
     if kind == "source":
-        return partial(feeds.apply, key, body)
+        return partial(runners.apply, key, body)
     return partial(_remove, key) if kind == "remove" else _expire
 
 
@@ -81,7 +81,7 @@ def changes_nothing(command: Any) -> bool:
     return command.args[1].get("id") is None
 
 
-def _events(body: bytes, table: uniform.Uniform | None, skipping: bool, state: State) -> Applied:
+def _events(body: bytes, table: columnar.Uniform | None, skipping: bool, state: State) -> Applied:
     if table and (result := table.apply(state)):
         return result
     result = {"applied": 0, "duplicates": 0}

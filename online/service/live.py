@@ -13,8 +13,8 @@ from fastapi.responses import HTMLResponse
 from online.export.html import as_json, page
 from online.export.picture import picture_of
 from online.service.bodies import MAX_PAGE
-from online.tracking.overview import overview
-from online.tracking.roster import MAX_KEY
+from online.tracking.fleet.overview import overview
+from online.tracking.fleet.roster import MAX_KEY
 
 # These serve only the page, and change with it.
 router = APIRouter(include_in_schema=False)

@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from pydantic import TypeAdapter
 
 from online.service import bodies
-from online.tracking.roster import MAX_KEY
+from online.tracking.fleet.roster import MAX_KEY
 
 _STREAM = "/v1/streams/{key}"
 _KEY = {

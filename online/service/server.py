@@ -20,13 +20,13 @@ from online.export.recording import RecordingFleet
 from online.export.source_metrics import SourceMetrics
 from online.service import commands
 from online.service.app import create_app
-from online.service.feeds import Feed
 from online.service.front import Front
 from online.service.metrics import RequestMetrics, StoreMetrics
 from online.service.protocol import Protocol
+from online.service.runners import Feed
 from online.service.settings import ServiceSettings
 from online.storage.store import Store, WriteError
-from online.tracking.overview import overview
+from online.tracking.fleet.overview import overview
 
 DRAIN_SECONDS = 15
 KEEP_ALIVE_SECONDS = 75  # longer than the idle time of common proxies

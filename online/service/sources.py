@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from online.sources.kafka_settings import KafkaSettings
+from online.sources.kafka.settings import KafkaSettings
 from online.sources.live_settings import checked
-from online.sources.prometheus_settings import PrometheusSettings
+from online.sources.prometheus.settings import PrometheusSettings
 from online.tracking.settings import FleetSettings
 
 if TYPE_CHECKING:
@@ -32,8 +32,8 @@ class FollowedFile(BaseModel):
     spelling: dict[Literal["encoding", "separator", "decimal", "date_format"], str] = Field({})
 
     def open(self, name: str, settings: FleetSettings) -> "Source":
-        from online.sources.files import FileSource
-        from online.sources.options import Roles, Spelling
+        from online.sources.files.options import Roles, Spelling
+        from online.sources.files.source import FileSource
 
         roles = Roles(
             **self.model_dump(exclude={"kind", "path", "time", "missing", "spelling"}),
@@ -51,7 +51,7 @@ class Prometheus(PrometheusSettings):
     kind: Literal["prometheus"]
 
     def open(self, name: str, settings: FleetSettings) -> "Source":
-        from online.sources.prometheus import PrometheusSource
+        from online.sources.prometheus.source import PrometheusSource
 
         return PrometheusSource(self, name=name, patient=True)
 
@@ -62,7 +62,7 @@ class Kafka(KafkaSettings):
     kind: Literal["kafka"]
 
     def open(self, name: str, settings: FleetSettings) -> "Source":
-        from online.sources.kafka import KafkaSource
+        from online.sources.kafka.source import KafkaSource
 
         return KafkaSource(self, name=name, patient=True)
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from online.sources.base import Batch
-from online.tracking.fleet import Fleet
-from online.tracking.roster import CapacityError
+from online.tracking.fleet.fleet import Fleet
+from online.tracking.fleet.roster import CapacityError
 from online.tracking.tracker import Scores
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from online.sources.base import Batch, Source
 from online.sources.learning import Learnt, learn
-from online.tracking.fleet import Fleet
+from online.tracking.fleet.fleet import Fleet
 
 log = logging.getLogger("online")
 

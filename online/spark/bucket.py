@@ -9,9 +9,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
-from online.snapshot import StateError
-from online.tracking.alerts import Alert
-from online.tracking.fleet import Fleet
+from online.state.archive import StateError
+from online.tracking.alerts.log import Alert
+from online.tracking.fleet.fleet import Fleet
 from online.tracking.settings import FleetSettings
 
 CODEC = "lz4"  # a state is mostly zeros, and crosses to the JVM and back in every micro-batch

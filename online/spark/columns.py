@@ -12,8 +12,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from online.predictors.schema import MAX_TEXT
-from online.tracking.roster import MAX_KEY
+from online.features.schema import MAX_TEXT
+from online.tracking.fleet.roster import MAX_KEY
 
 _NUMBERS = T.NumericType, T.BooleanType
 _INSTANTS = T.TimestampType, T.TimestampNTZType

@@ -19,9 +19,9 @@ from online.spark import parcels
 from online.spark.bucket import RESULTS, Bucket, Job, each_bucket
 from online.spark.columns import Roles, prepared, quoted, restored, spark_type
 from online.spark.metrics import Collector, LatestByBucket, Summary, samples_of
-from online.tracking.alerts import KINDS, Alert
-from online.tracking.fleet import Fleet
-from online.tracking.report import Report
+from online.tracking.alerts.log import KINDS, Alert
+from online.tracking.fleet.fleet import Fleet
+from online.tracking.report.report import Report
 from online.tracking.settings import FleetSettings, validated
 
 Source = DataFrame | str | os.PathLike[str]

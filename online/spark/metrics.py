@@ -10,8 +10,8 @@ from pyspark.accumulators import Accumulator, AccumulatorParam
 
 from online.export.metrics import Families
 from online.export.samples import add_fleet
-from online.tracking.fleet import Fleet
-from online.tracking.overview import overview
+from online.tracking.fleet.fleet import Fleet
+from online.tracking.fleet.overview import overview
 from online.tracking.status import is_stale
 
 Samples = dict[tuple[str, tuple[tuple[str, str], ...]], float]

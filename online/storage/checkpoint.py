@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 from msgspec import msgpack
 
-from online.kernels.records import aligned_copy
-from online.predictors.packing import Desk
-from online.snapshot import StateError
+from online.features.packing import Desk
+from online.kernels.compiler.records import aligned_copy
+from online.state.archive import StateError
 from online.storage.database import Database, Row
 from online.storage.ids import RecentIds
 from online.storage.state import State
 from online.tracking import saving
-from online.tracking.fleet import Fleet
-from online.tracking.pending import Ticket
+from online.tracking.fleet.fleet import Fleet
+from online.tracking.fleet.pending import Ticket
 from online.tracking.tracker import Tracker
 
 ITEMS_PER_RECORD = 4096

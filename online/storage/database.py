@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 from zlib import crc32
 
-from online.snapshot import StateError
+from online.state.archive import StateError
 
 FORMAT_VERSION = 1
 FILE_NAME = "state.db"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from online.storage.ids import RecentIds
-from online.tracking.fleet import Fleet
+from online.tracking.fleet.fleet import Fleet
 
 
 class State:

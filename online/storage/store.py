@@ -11,13 +11,13 @@ from typing import Any
 
 from msgspec import msgpack
 
-from online.snapshot import StateError
+from online.state.archive import StateError
 from online.storage.checkpoint import restore
 from online.storage.database import Database
 from online.storage.ids import RecentIds
 from online.storage.state import State
 from online.storage.upkeep import Upkeep
-from online.tracking.fleet import Fleet
+from online.tracking.fleet.fleet import Fleet
 from online.tracking.settings import FleetSettings
 
 Entry = tuple[str, str, bytes]  # a kind of command, a key and a body

@@ -5,10 +5,10 @@ from itertools import accumulate
 from math import inf, isfinite, log
 from typing import Any
 
-from online.kernels.bands import LEVELS
+from online.features.schema import as_number
 from online.kernels.event import Served
+from online.kernels.predict.intervals import LEVELS
 from online.kernels.stream import Stream
-from online.predictors.schema import as_number
 
 # Most noise has quantiles that are close to linear in this coordinate.
 _DEPTHS = [0.0, *(-log(1 - level) for level in LEVELS)]

@@ -9,21 +9,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from online import snapshot
+from online.features.inputs import Labels, labels_of
+from online.features.packing import Desk
+from online.features.tables import Table
 from online.kernels import batch
-from online.kernels.records import Matrix, Vector
-from online.predictors.packing import Desk
+from online.kernels.compiler.records import Matrix, Vector
 from online.predictors.regressors import AlphaRegressor, Regressor, RunningMean
-from online.predictors.tables import Table
+from online.state import archive
 from online.tracking import saving
-from online.tracking.alerts import Alert
-from online.tracking.inputs import Labels, labels_of
+from online.tracking.alerts.log import Alert
 from online.tracking.intervals import checked_level, interval_of
-from online.tracking.report import Report, report_of
+from online.tracking.report.report import Report, report_of
+from online.tracking.report.verdict import as_html
 from online.tracking.settings import Settings, validated
 from online.tracking.streams import Opening, new_model, open_stream
 from online.tracking.tracker import Scores, Tracker
-from online.tracking.verdict import as_html
 from online.tracking.wrapped import Wrapped, split_batch
 
 log = logging.getLogger("online")
@@ -187,7 +187,7 @@ class Monitor:
                 raise ValueError(
                     "the monitor has not taken over its trained model yet; observe an event first"
                 )
-            snapshot.write_atomically(path, lambda file: saving.write(file, "Monitor", trackers, header))
+            archive.write_atomically(path, lambda file: saving.write(file, "Monitor", trackers, header))
 
     @classmethod
     def load(

@@ -8,17 +8,17 @@ from typing import IO, Any
 
 import numpy as np
 
-from online import snapshot
-from online.kernels.history import DAILY_HARMONICS, WEEKLY_HARMONICS
-from online.kernels.records import Words, layout, leaves
+from online.features.packing import Desk
+from online.features.schema import Schema, name_of, schema_of
+from online.kernels.compiler.records import Words, layout, leaves
+from online.kernels.detect.weekly import HOURS
+from online.kernels.predict.lags import DAILY_HARMONICS, WEEKLY_HARMONICS
 from online.kernels.stream import Stream
-from online.kernels.weekly import HOURS
-from online.predictors import core as cores
-from online.predictors.core import Core
-from online.predictors.packing import Desk
-from online.predictors.schema import Schema, name_of, schema_of
-from online.snapshot import StateError
-from online.tracking.alerts import AlertLog
+from online.predictors import model_state
+from online.predictors.model_state import Core
+from online.state import archive
+from online.state.archive import StateError
+from online.tracking.alerts.log import AlertLog
 from online.tracking.settings import Settings, validated
 from online.tracking.streams import encoding_of, separate_ledger
 from online.tracking.tracker import Tracker
@@ -29,7 +29,7 @@ Location = str | os.PathLike[str]
 @cache
 def fields_digest() -> str:
     """Of a stream's fields, which a format version fixes."""
-    return cores.fields_digest(Stream)
+    return model_state.fields_digest(Stream)
 
 
 def describe(tracker: Tracker) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def write(file: IO[bytes], kind: str, trackers: Sequence[Tracker], header: dict[
             shapes.append(describe(tracker))
         streams.append([number, tracker.log.dump() if tracker.log else None])
     header = {"kind": kind, "fields": fields_digest(), "shapes": shapes, "streams": streams, **header}
-    snapshot.write(file, header, [tracker.core.words for tracker in trackers])
+    archive.write(file, header, [tracker.core.words for tracker in trackers])
 
 
 @contextmanager
@@ -71,7 +71,7 @@ def refusing_damage(name: str) -> Iterator[None]:
 
 
 def read(file: IO[bytes], name: str, kind: str, desk: Desk) -> tuple[dict[str, Any], list[Tracker]]:
-    header, records = snapshot.read(file, name)
+    header, records = archive.read(file, name)
     with refusing_damage(name):
         if header["kind"] != kind:
             raise StateError(f"{name} holds a {header['kind']}, not a {kind}")

@@ -4,18 +4,18 @@ from collections.abc import Sized
 from math import inf, isnan, nan
 from typing import Any, NamedTuple, Self
 
-from online.kernels import predictor as kinds
-from online.kernels.history import DAILY_HARMONICS, WEEKLY_HARMONICS
-from online.kernels.records import layout
-from online.kernels.sample import SAMPLE_ROWS
+from online.features.inputs import seconds_of
+from online.features.packing import Desk
+from online.features.schema import Column, Encoding, built_in, schema_of
+from online.kernels.compiler.records import layout
+from online.kernels.detect.weekly import HOURS
+from online.kernels.linear.sample import SAMPLE_ROWS
+from online.kernels.predict import predictor as kinds
+from online.kernels.predict.lags import DAILY_HARMONICS, WEEKLY_HARMONICS
 from online.kernels.stream import Stream
-from online.kernels.weekly import HOURS
 from online.predictors import regressors
-from online.predictors.core import Core
-from online.predictors.packing import Desk
-from online.predictors.schema import Column, Encoding, built_in, schema_of
-from online.tracking.alerts import configure
-from online.tracking.inputs import seconds_of
+from online.predictors.model_state import Core
+from online.tracking.alerts.log import configure
 from online.tracking.settings import Settings
 
 DEFAULT_LAGS = 3

@@ -3,13 +3,13 @@
 from math import isnan, nan
 from typing import Any, NamedTuple
 
+from online.features.inputs import seconds_of, version_code
 from online.kernels import stream as kernels
-from online.kernels.intake import UNREAD
-from online.kernels.records import Vector
+from online.kernels.compiler.intake import UNREAD
+from online.kernels.compiler.records import Vector
 from online.kernels.stream import Stream
-from online.predictors.core import Core
-from online.tracking.alerts import Alert, AlertLog
-from online.tracking.inputs import seconds_of, version_code
+from online.predictors.model_state import Core
+from online.tracking.alerts.log import Alert, AlertLog
 from online.tracking.settings import Settings
 from online.tracking.status import is_stale, usual_gap
 from online.tracking.streams import make_room

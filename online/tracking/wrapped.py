@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from online.kernels.columns import LARGEST
+from online.features.schema import as_number
+from online.features.series import as_list
+from online.features.tables import Table, array_columns, columns_of
 from online.kernels.event import Event
-from online.predictors.core import Core
-from online.predictors.schema import as_number
-from online.predictors.series import as_list
-from online.predictors.tables import Table, array_columns, columns_of
+from online.kernels.linear.columns import LARGEST
+from online.predictors.model_state import Core
 
 TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from online import Monitor
-from online.kernels import evidence as betting
-from online.kernels.alarm import RANGING
-from online.kernels.lanes import join
-from online.kernels.profile import Profile, expect, learn_profile
-from online.kernels.usual import Usual
-from online.kernels.weekly import Weekly, learn_week, weekly_offset
+from online.kernels.compiler.lanes import join
+from online.kernels.detect import evidence as betting
+from online.kernels.detect.alarm import RANGING
+from online.kernels.detect.profile import Profile, expect, learn_profile
+from online.kernels.detect.usual import Usual
+from online.kernels.detect.weekly import Weekly, learn_week, weekly_offset
 
 
 def alarm_after(X, y, prediction=None, **settings):

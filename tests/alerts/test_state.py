@@ -6,7 +6,7 @@ import pytest
 from benchmarks.alert_peers import episodes, monitored
 from benchmarks.alert_streams import steady
 from online import Fleet, Monitor
-from online.tracking import alerts as log
+from online.tracking.alerts import log
 
 
 @pytest.fixture

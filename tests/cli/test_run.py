@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 from online import Monitor
 from online.cli.flags import NOT_FLAGS
-from online.sources import feed
+from online.sources.files import feed
 from online.tracking.settings import FleetSettings
 
 RUN = ("run", "in.csv", "--target", "y")

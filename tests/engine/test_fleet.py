@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from online import Fleet, Monitor
-from online.tracking.roster import CapacityError
+from online.tracking.fleet.roster import CapacityError
 from tests.engine import naive
 
 

@@ -12,9 +12,9 @@ import pytest
 from scipy import optimize
 
 from online import AdaptiveRegressor, AlphaRegressor, Monitor, RunningMean
-from online.kernels.lanes import join, lane
-from online.kernels.loss import proximal_slope
-from online.kernels.power import powers
+from online.kernels.compiler.lanes import join, lane
+from online.kernels.compiler.power import powers
+from online.kernels.linear.loss import proximal_slope
 from tests.engine import naive
 
 

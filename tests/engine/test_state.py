@@ -11,9 +11,9 @@ import pytest
 from river import linear_model
 
 from online import AlphaRegressor, Fleet, LossDriftDetector, Monitor, RunningMean
-from online.kernels.predictor import Predictor
-from online.predictors.core import fields_digest
-from online.snapshot import StateError, write_atomically
+from online.kernels.predict.predictor import Predictor
+from online.predictors.model_state import fields_digest
+from online.state.archive import StateError, write_atomically
 from tests.engine import naive
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from online import Fleet
-from online.tracking.overview import overview
+from online.tracking.fleet.overview import overview
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -105,8 +105,8 @@ def test_a_killed_run_neither_skips_nor_repeats(online, cluster):
 
 
 def test_records_that_an_outage_held_back_go_out_after_a_restart(cluster):
-    from online.sources.kafka import KafkaSource
-    from online.sources.kafka_settings import KafkaSettings
+    from online.sources.kafka.settings import KafkaSettings
+    from online.sources.kafka.source import KafkaSource
 
     def source(address):
         return KafkaSource(KafkaSettings(brokers=address, topic="events", output="out"), once=True)

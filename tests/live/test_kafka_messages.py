@@ -5,9 +5,9 @@ import pytest
 
 from online import Fleet
 from online.sources.base import SourceError
-from online.sources.kafka_events import BadMessage, Decoder
-from online.sources.kafka_messages import Messages
-from online.sources.kafka_settings import KafkaSettings, settings_in
+from online.sources.kafka.events import BadMessage, Decoder
+from online.sources.kafka.messages import Messages
+from online.sources.kafka.settings import KafkaSettings, settings_in
 
 
 def decode(value, key=None, **settings):

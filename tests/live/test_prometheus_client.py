@@ -14,10 +14,10 @@ import pytest
 
 from online import Fleet
 from online.sources.base import SourceError
-from online.sources.prometheus import PrometheusSource
-from online.sources.prometheus_series import Series, join, key_of
-from online.sources.prometheus_settings import PrometheusSettings
-from online.tracking.roster import MAX_KEY
+from online.sources.prometheus.series import Series, join, key_of
+from online.sources.prometheus.settings import PrometheusSettings
+from online.sources.prometheus.source import PrometheusSource
+from online.tracking.fleet.roster import MAX_KEY
 
 NOW, TOKEN = 1_700_000_040, "very-secret-token"
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from online.erm.tail import estimate_tail
-from online.kernels.histogram import BINS, Histogram, contents, count_many
+from online.kernels.ledger.histogram import BINS, Histogram, contents, count_many
 from online.theory import orlicz_norm
 
 

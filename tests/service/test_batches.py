@@ -3,7 +3,7 @@ import random
 import pytest
 
 from online import Fleet
-from online.service import commands, uniform
+from online.service import columnar, commands
 from online.storage.ids import RecentIds
 from online.storage.state import State
 from tests.service.harness import ndjson
@@ -72,7 +72,7 @@ def test_the_quick_way_gives_the_same_bits_as_line_by_line(monkeypatch, fields):
         assert commands.parse("events", "", body)(state) == {"applied": 700, "duplicates": 0}
         return {key: state.fleet.report(key) for key in state.fleet}, state.ids.known
 
-    assert uniform.read(body, 700).apply(State(Fleet(), RecentIds(1000)))
+    assert columnar.read(body, 700).apply(State(Fleet(), RecentIds(1000)))
     quick = learnt()
-    monkeypatch.setattr(uniform, "LEAST_LINES", 10**9)
+    monkeypatch.setattr(columnar, "LEAST_LINES", 10**9)
     assert learnt() == quick

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from online import Fleet
-from online.service import feeds
+from online.service import runners
 from online.sources.base import Batch
 from online.storage.ids import RecentIds
 from online.storage.state import State
@@ -44,12 +44,12 @@ def test_a_refused_row_does_not_take_its_batch_with_it():
         labels={"k": {"team": "maps"}},
         position={"row": 3},
     )
-    assert "max_streams" in feeds.apply("s", feeds.encode(batch, ""), state)[0][1]
+    assert "max_streams" in runners.apply("s", runners.encode(batch, ""), state)[0][1]
     assert (state.fleet.report("k").events, state.fleet.labels("k")) == (2, {"team": "maps"})
     assert (state.positions, state.counts["refused_lines"]) == ({"s": {"row": 3}}, 1)
 
 
 def test_a_batch_without_events_moves_the_position():
     state = State(Fleet(), RecentIds(1))
-    assert feeds.apply("s", feeds.encode(Batch(np.empty(0), position=7), "y"), state) == []
+    assert runners.apply("s", runners.encode(Batch(np.empty(0), position=7), "y"), state) == []
     assert (state.positions, len(state.fleet)) == ({"s": 7}, 0)

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 import pytest
 
 from online.service import commands
-from online.snapshot import StateError
+from online.state.archive import StateError
 from online.storage import upkeep
 from online.storage.database import FILE_NAME, FORMAT_VERSION
 from online.storage.ids import SEGMENT_IDS, RecentIds, digest_of

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import polars as pl
 
-from online.sources.files import FileSource
-from online.sources.options import Roles, Spelling
+from online.sources.files.options import Roles, Spelling
+from online.sources.files.source import FileSource
 
 
 def read(path, target="y", position=None, **options):

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from online.sources import feed
 from online.sources.base import SourceError
+from online.sources.files import feed
 from tests.sources.reading import read
 
 

@@ -12,9 +12,9 @@ import pytest
 
 from online.sources.ahead import read_ahead
 from online.sources.base import SourceError
-from online.sources.feed import Feed
-from online.sources.files import FileSource
-from online.sources.options import Roles
+from online.sources.files.feed import Feed
+from online.sources.files.options import Roles
+from online.sources.files.source import FileSource
 from tests.sources.reading import read
 
 HEADER = "x,y\n"

@@ -10,8 +10,8 @@ from datetime import datetime
 import polars as pl
 import pytest
 
-from online.sources import feed
 from online.sources.base import SourceError
+from online.sources.files import feed
 from tests.sources.reading import read
 
 CLEAN = "price,city,y\n1250.5,Zürich,3.5\n-0.25,new york,4\n7,Zürich,1000\n"

@@ -1,0 +1,1 @@
+"""From names, times and tables to the kernels' columns."""

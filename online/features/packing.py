@@ -1,0 +1,96 @@
+"""Getting one event from a dict to the kernels, with as little Python as its shape allows."""
+
+import struct
+import threading
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from online.features.schema import MAX_COLUMNS, Schema
+from online.features.series import Indices
+from online.kernels.compiler.lanes import LANES
+from online.kernels.event import Event
+
+Fields: TypeAlias = tuple[Hashable, ...]
+# What the kernels may read from a dict by themselves: the columns of its features, all numeric, and their names.
+Plan: TypeAlias = tuple[Indices, Fields]
+NO_PLAN: Plan = np.zeros(1, np.int64), (object(),)  # no dict matches it
+
+_EVENT_START = 8 * Event.FIELDS["y"].offset
+
+
+@lru_cache(maxsize=MAX_COLUMNS)
+def _packer(count: int) -> Callable[..., None]:
+    gap = 8 * (-Event.WORDS % LANES)  # arrays start on a whole lane
+    return struct.Struct(f"3d{gap}x{count}d").pack_into
+
+
+class Desk:
+    """The lock and the scratch space for one event at a time. The streams of a fleet share one."""
+
+    __slots__ = ("event", "lock", "reserve", "width", "words")
+    event: Event
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.reserve: Callable[[dict[str, int], int], None] | None = None  # may refuse a wider record
+        self.width = 0
+        self.fit(1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Desk, ()
+
+    def fit(self, width: int) -> None:
+        if width > self.width:
+            event = Event.allocate(width=width)
+            if self.width:
+                event.copy_from(self.event)
+            self.event, self.words, self.width = event, event.words, width
+
+    def pack(self, y: Any, given: Any, time: float, *values: Any) -> None:
+        _packer(len(values))(self.words, _EVENT_START, y, given, time, *values)
+
+
+@lru_cache(maxsize=1024)
+def plan_of(schema: Schema, fields: Fields) -> Plan:
+    return np.array([schema.places[((field, None),)] for field in fields], np.int64), fields
+
+
+def _getter(fields: Fields) -> Callable[[Any], tuple[Any, ...]]:
+    return itemgetter(*fields) if len(fields) > 1 else lambda x: tuple([x[field] for field in fields])
+
+
+class Pattern:
+    """A shortcut for dicts that hold these numeric features and these coded ones, at levels already known."""
+
+    def __init__(self, numeric: Fields, coded: Fields) -> None:
+        self.numeric, self.coded, self.ones = numeric, coded, (1.0,) * len(coded)
+        self.size, self.numbers, self.levels = len(numeric) + len(coded), _getter(numeric), _getter(coded)
+
+    def load(self, desk: Desk, schema: Schema, x: Any, y: Any, given: Any, time: float) -> Indices | None:
+        """Pack the event and return its places, or None if it does not fit the pattern."""
+        if type(x) is not dict or len(x) != self.size:
+            return None
+        try:
+            places = _known_places(self, schema, self.levels(x))
+            if places is not None:
+                desk.pack(y, np.nan if given is None else given, time, *self.numbers(x), *self.ones)
+        except (KeyError, TypeError, OverflowError, struct.error):
+            return None
+        return places
+
+
+pattern_of = lru_cache(maxsize=256)(Pattern)
+
+
+@lru_cache(maxsize=8192)
+def _known_places(pattern: Pattern, schema: Schema, levels: tuple[Any, ...]) -> Indices | None:
+    columns, values, numeric = schema.terms(dict(zip(pattern.coded, levels, strict=True)))
+    places = [
+        *plan_of(schema, pattern.numeric)[0].tolist(),
+        *(schema.places.get(column, -1) for column in columns),
+    ]
+    return None if numeric or -1 in places or tuple(values) != pattern.ones else np.array(places, np.int64)

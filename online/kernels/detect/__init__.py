@@ -1,0 +1,1 @@
+"""Alerts on a stream, one file for each stage."""

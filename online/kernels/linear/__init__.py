@@ -1,0 +1,1 @@
+"""Linear fits under α-loss."""

@@ -1,0 +1,207 @@
+"""Recursive least squares on a triangular factor, by square-root-free Givens rotations.
+
+Gentleman, "Least squares computations by Givens transformations without square roots". With R unit upper
+triangular and D diagonal, the weighted Gram matrix is R'DR and the coefficients solve Rθ = gain.
+"""
+
+from math import sqrt
+from typing import Annotated
+
+from online.kernels.compiler.jit import inline, kernel
+from online.kernels.compiler.lanes import LANES, add_product, join, load, store, where
+from online.kernels.compiler.records import Matrix, Record, Vector
+from online.kernels.linear.columns import Columns
+
+FACTOR_ROUNDING = 2e-15  # of a column's norm: what rotations may leave of a column that adds nothing
+INPUT_ROUNDING = 1e-15  # of a column's offset: what the last bit of the user's number may leave
+STEEP = 0.25  # a rotation that keeps less of the past than this needs the careful form
+SMALLEST_PIVOT = 1e-120
+PIVOT_FLOOR = 1e-10  # under forgetting, in squared steps of the pivot's own column
+
+
+class Fit(Record):
+    memory: float  # in events; 0 is unlimited
+    count: int
+    warmup: int  # the count at which warm-up ended; 0 until then
+    rank: int
+    loss: float  # L̂, the least total loss of a fixed model
+
+    # The latest event, as the fit saw it before learning.
+    prediction: float
+    leverage: float  # x'G⁺x
+    raised_rank: int
+    increment: float  # of L̂
+    innovation: Annotated[Vector, "width"]  # each column less what the earlier ones predict of it
+
+    factor: Annotated[Matrix, "width", "width"]  # R above the diagonal
+    precision: Annotated[Vector, "width"]  # 1/D; 0 marks a direction that the data has not excited
+    gain: Annotated[Vector, "width"]
+    scratch: Annotated[Vector, "width"]
+
+    # α < 2 only. Residuals are measured in `unit`s, so the factor holds the Hessian times unit^(2 − α).
+    started: int
+    scale: float  # mean absolute residual, with lone outliers clipped
+    clipped_run: int
+    unit: float
+    unit_loss: float
+    bandwidth: float
+    slope: float  # ψ of the latest residual after learning, in units
+
+
+@inline
+def _copy(row: Vector, innovation: Vector, width: int) -> None:
+    for j in range(0, width, LANES):
+        store(innovation, j, load(row, j))
+
+
+@inline
+def _project(
+    fit: Fit, innovation: Vector, first: int, width: int, prediction: float, leverage: float
+) -> tuple[float, float]:
+    """Turn a row into its innovations from column `first` on, and add their share of both results."""
+    factor, gain, precision = fit.factor, fit.gain, fit.precision
+    for i in range(first, width):
+        value, upper, j = innovation[i], factor[i], (i + 1) & -LANES
+        while j < width:
+            store(innovation, j, add_product(load(innovation, j), -value, load(upper, j)))
+            j += LANES
+        prediction += value * gain[i]
+        leverage += value * (value * precision[i])
+    return prediction, leverage
+
+
+@kernel
+def predict(fit: Fit, row: Vector, innovation: Vector, width: int) -> tuple[float, float]:
+    """The prediction and the leverage of a row, with the same bits as `rotate` finds."""
+    _copy(row, innovation, width)
+    return _project(fit, innovation, 0, width, 0.0, 0.0)
+
+
+@kernel
+def back_substitute(fit: Fit, solution: Vector, width: int) -> None:
+    """Solve Rθ = solution in place."""
+    for i in range(width - 1, -1, -1):
+        upper = fit.factor[i]
+        for j in range(i + 1, width):
+            solution[i] -= upper[j] * solution[j]
+
+
+@kernel
+def _rounding(fit: Fit, origin: Vector, column: int, weight: float) -> float:
+    squares = 0.0
+    for i in range(column + 1):
+        if fit.precision[i] > 0:
+            squares += (1.0 if i == column else fit.factor[i][column] ** 2) / fit.precision[i]
+    return FACTOR_ROUNDING * sqrt(squares) + INPUT_ROUNDING * abs(origin[column]) * sqrt(weight)
+
+
+@kernel
+def excites(fit: Fit, origin: Vector, column: int, pivot: float, weight: float) -> bool:
+    """Is a would-be pivot more than the rounding left by a column that the earlier ones reproduce?"""
+    rounding = _rounding(fit, origin, column, weight)
+    if pivot <= max(rounding**2, SMALLEST_PIVOT):
+        return False
+    # A small column may be the difference of large ones, as a duration is, and inherits their rounding.
+    coefficients = fit.scratch
+    for i in range(column):
+        coefficients[i] = fit.factor[i][column]
+    back_substitute(fit, coefficients, column)
+    for i in range(column):
+        if coefficients[i] != 0:
+            rounding += abs(coefficients[i]) * _rounding(fit, origin, i, weight)
+    return pivot > rounding**2
+
+
+@kernel
+def _raise_rank(fit: Fit, width: int, column: int, residual: float, variance: float) -> None:
+    """Give a column that brings a new direction the whole of what is left of the row."""
+    value = fit.innovation[column]
+    fit.precision[column], fit.gain[column] = variance / value**2, residual / value
+    for j in range(column + 1, width):
+        fit.factor[column][j] = fit.innovation[j] / value
+    fit.rank, fit.raised_rank = fit.rank + 1, 1
+
+
+@inline
+def _turn(
+    upper: Vector, innovation: Vector, column: int, width: int, value: float, keep: float, take: float
+) -> None:
+    """Rotate the rest of the new row into one row of R.
+
+    The two forms are equal. The first is cheaper and leaves exact relations exact, but cancels when the row
+    outweighs the past (Fletcher and Powell, "On the modification of LDL' factorizations").
+    """
+    j = (column + 1) & -LANES
+    takes = where(join(0.0, 1.0, 2.0, 3.0) > float(column - j), take, 0.0)  # nothing below the diagonal
+    while j < width:
+        old, whole = load(upper, j), load(innovation, j)
+        rest = add_product(whole, -value, old)
+        store(innovation, j, rest)
+        store(upper, j, add_product(old, takes, rest) if keep > STEEP else keep * old + takes * whole)
+        takes, j = join(take, take, take, take), j + LANES
+
+
+@kernel
+def rotate(fit: Fit, columns: Columns, row: Vector, target: float, variance: float, may_grow: bool) -> None:
+    """Add a row with weight 1/variance. Sets the prediction and the leverage that the row met.
+
+    With 1/D and a running variance, the one division per pivot is off the chain of dependent steps.
+    """
+    width, innovation, factor, precision, gain = (
+        columns.width,
+        fit.innovation,
+        fit.factor,
+        fit.precision,
+        fit.gain,
+    )
+    _copy(row, innovation, width)
+    prediction, leverage, before = 0.0, 0.0, variance
+    fit.raised_rank = 0
+    for i in range(width):
+        value = innovation[i]
+        pull = value * precision[i]
+        if pull == 0:
+            idle = value != 0 and may_grow and precision[i] == 0
+            if idle and excites(fit, columns.origin, i, value**2 / before, 1 / variance):
+                _raise_rank(fit, width, i, target - prediction, before)
+                prediction, leverage = _project(fit, innovation, i + 1, width, prediction, leverage)
+                break
+            continue
+        leverage += value * pull
+        inverse = 1 / (variance + leverage)
+        keep, take, before = before * inverse, pull * inverse, variance + leverage
+        precision[i] *= keep
+        unexplained = target - prediction
+        prediction += value * gain[i]
+        if keep > STEEP:
+            gain[i] += take * (target - prediction)
+            _turn(factor[i], innovation, i, width, value, 1.0, take)
+        else:
+            gain[i] = keep * gain[i] + take * unexplained
+            _turn(factor[i], innovation, i, width, value, keep, take)
+    fit.prediction, fit.leverage = prediction, leverage
+
+
+@inline
+def forget(fit: Fit, columns: Columns) -> None:
+    """Discount the past. A direction that has gone idle keeps its coefficient, with next to no weight."""
+    growth, precision, steps = 1 / (fit.memory - 1), fit.precision, columns.step
+    for j in range(0, columns.width, LANES):
+        kept, step = load(precision, j), load(steps, j)
+        store(precision, j, kept + kept * where(kept * step * step < 1 / PIVOT_FLOOR, growth, 0.0))
+
+
+@inline
+def learn_squares(fit: Fit, columns: Columns, row: Vector, target: float) -> None:
+    rotate(fit, columns, row, target, 1.0, True)
+    fit.increment = 0.0 if fit.raised_rank else (target - fit.prediction) ** 2 / (1 + fit.leverage)
+    fit.loss += fit.increment
+
+
+@kernel
+def clear(fit: Fit, width: int) -> None:
+    fit.rank = 0
+    for i in range(width):
+        fit.precision[i] = fit.gain[i] = 0.0
+        for j in range(width):
+            fit.factor[i][j] = 0.0

@@ -1,0 +1,1 @@
+"""What a stream's own predictor serves."""

@@ -1,0 +1,80 @@
+"""The columns that a monitor adds from what it knows: the watched prediction, lagged targets and seasons."""
+
+from math import cos, floor, isnan, nan, pi, sin
+from typing import Annotated
+
+from online.kernels.compiler.jit import inline, kernel
+from online.kernels.compiler.records import Record, Vector
+
+DAY, WEEK = 86400.0, 604800.0
+DAILY_HARMONICS, WEEKLY_HARMONICS = 4, 2
+
+
+class History(Record):
+    first_column: int
+    watching: int
+    lags: int
+    seasons: int
+    known: int  # 1 after the first target, which stands in for all earlier ones
+    newest_number: float  # of the late labels so far
+    timed: int  # events that had a time
+    first_time: float
+    last_time: float
+    targets: Annotated[Vector, "lags"]  # newest first
+
+
+@inline
+def added_columns(history: History) -> int:
+    """How many columns, from `first_column` on, are not the user's features."""
+    return history.watching + history.lags + 2 * (DAILY_HARMONICS + WEEKLY_HARMONICS) * history.seasons
+
+
+@kernel
+def _fill_season(
+    raw: Vector, column: int, time: float, elapsed: float, period: float, harmonics: int
+) -> None:
+    if elapsed < period:  # within one period, a season cannot be told from a trend
+        for j in range(2 * harmonics):
+            raw[column + j] = 0.0
+        return
+    turns = time / period
+    angle = 2 * pi * (turns - floor(turns)) if not isnan(time) else nan
+    first_sine, first_cosine = sin(angle), cos(angle)
+    sine, cosine = first_sine, first_cosine
+    for j in range(harmonics):
+        # Rounded, so that a sine at its zero is 0 and not a tiny signal of its own.
+        raw[column + 2 * j] = (sine + 1024.0) - 1024.0
+        raw[column + 2 * j + 1] = (cosine + 1024.0) - 1024.0
+        sine, cosine = sine * first_cosine + cosine * first_sine, cosine * first_cosine - sine * first_sine
+
+
+@inline
+def fill(history: History, raw: Vector, given: float, time: float) -> None:
+    column = history.first_column
+    if history.watching:
+        raw[column] = given
+        column += 1
+    for j in range(history.lags):
+        raw[column + j] = history.targets[j] if history.known else nan
+    if history.seasons:
+        column += history.lags
+        latest = history.last_time if isnan(time) else max(time, history.last_time)
+        elapsed = latest - history.first_time if history.timed else 0.0
+        _fill_season(raw, column, time, elapsed, DAY, DAILY_HARMONICS)
+        _fill_season(raw, column + 2 * DAILY_HARMONICS, time, elapsed, WEEK, WEEKLY_HARMONICS)
+
+
+@inline
+def remember(history: History, y: float, time: float, number: float) -> None:
+    if not isnan(time):
+        if history.timed == 0:
+            history.first_time = history.last_time = time
+        history.timed += 1
+        history.last_time = max(history.last_time, time)
+    if 0 < number < history.newest_number:  # a straggler is not the latest target
+        return
+    history.newest_number = max(history.newest_number, number)
+    targets = history.targets
+    for j in range(history.lags - 1, -1, -1):
+        targets[j] = targets[j - 1] if j and history.known else y
+    history.known = 1

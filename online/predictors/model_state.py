@@ -1,0 +1,124 @@
+"""A state record together with the names of its columns. A predictor and its monitor share one."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from online.features.packing import NO_PLAN, Desk, Pattern, pattern_of, plan_of
+from online.features.schema import MAX_COLUMNS, Schema, arrival_order, as_number
+from online.features.series import Indices
+from online.kernels.compiler.records import Record, Vector, Words, aligned_copy, leaves
+from online.kernels.linear.fit import Fit
+from online.kernels.linear.sample import FIRST_ROWS, SAMPLE_ROWS, Sample
+from online.kernels.predict.predictor import Predictor
+from online.state.archive import StateError
+
+
+def fields_digest(record: type[Record]) -> str:
+    """Changes with the record's fields. Kernels check no bounds, so they must never meet other fields."""
+    fields = [(name, at, field.kind is int, shape) for name, at, field, shape in leaves(record)]
+    return hashlib.sha256(repr(fields).encode()).hexdigest()[:16]
+
+
+def _unpickle(
+    record: type[Record], digest: str, schema: Schema, sizes: dict[str, int], words: bytes, desk: Desk
+) -> "Core":
+    if digest != fields_digest(record):
+        raise StateError("this was pickled by a release of online with other state fields")
+    return Core(record, schema, sizes, aligned_copy(np.frombuffer(words)), desk)
+
+
+class Core:
+    __slots__ = ("desk", "monitored", "pattern", "plan", "record", "schema", "sizes", "words")
+
+    def __init__(
+        self, record: type[Record], schema: Schema, sizes: dict[str, int], words: Words, desk: Desk
+    ) -> None:
+        """`record` is `Predictor`, or a record that starts with one. `sizes` is replaced, never changed."""
+        self.record, self.schema, self.sizes, self.words, self.desk = record, schema, sizes, words, desk
+        self.plan = NO_PLAN
+        self.pattern: Pattern | None = None
+        self.monitored: Callable[[Core], None] | None = None  # to call before the model learns on its own
+        desk.fit(sizes["width"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The words go as bytes: an array would come back unaligned, or mapped read-only by joblib or Ray."""
+        with self.desk.lock:
+            parts = self.record, fields_digest(self.record), self.schema, self.sizes, self.words.tobytes()
+        return _unpickle, (*parts, self.desk), (None, {"monitored": self.monitored})
+
+    @property
+    def model(self) -> Predictor:
+        return Predictor(self.words)
+
+    def copy(self, desk: Desk) -> "Core":
+        twin = Core(self.record, self.schema, self.sizes, aligned_copy(self.words), desk)
+        twin.monitored = self.monitored
+        return twin
+
+    def resize(self, **sizes: int) -> None:
+        sizes = self.sizes | sizes
+        resized = self.record.allocate(**sizes)
+        resized.copy_from(self.record(self.words))
+        self.words, self.sizes = resized.words, sizes
+
+    def make_room(self, sample: Callable[[], Sample], size: str) -> None:
+        if sample().seen >= self.sizes[size] < SAMPLE_ROWS:
+            self.resize(**{size: max(2 * self.sizes[size], FIRST_ROWS)})
+            sample().room = self.sizes[size]
+
+    def adopt(self, schema: Schema) -> None:
+        """Move to a schema that extends the present one."""
+        if schema is self.schema:
+            return
+        width = len(schema.columns)
+        if width > self.sizes["width"]:
+            if self.desk.reserve:
+                self.desk.reserve(self.sizes, width)
+            self.desk.fit(width)
+            self.resize(width=width)
+            columns = self.model.columns
+            columns.width, columns.group[:] = width, schema.groups
+        self.schema = schema
+
+    def load(self, x: Any, y: Any, given: Any, time: float, learning: bool) -> Indices:
+        """Put an event on the desk, and return its features' places. A bad event changes nothing."""
+        if (
+            self.pattern
+            and (known := self.pattern.load(self.desk, self.schema, x, y, given, time)) is not None
+        ):
+            return known
+        y, given = as_number("y", y), as_number("prediction", given)
+        if x is None:
+            x = {}
+        elif not isinstance(x, Mapping):
+            raise TypeError(f"x must be a dict of features, not {type(x).__name__}")
+        if len(x) > MAX_COLUMNS:
+            raise ValueError(f"x has {len(x)} features; the limit is {MAX_COLUMNS} columns")
+        columns, values, numeric = self.schema.terms(x)
+        places = [self.schema.place(column) for column in columns]
+        if learning and (-1 in places or not numeric <= self.schema.numeric):
+            self.adopt(self.schema.admit(sorted(columns, key=arrival_order), numeric))
+            places = [self.schema.place(column) for column in columns]
+        if len(numeric) == len(columns) and numeric <= self.schema.numeric:
+            self.plan = plan_of(self.schema, tuple(x))
+        elif len(columns) == len(x) and -1 not in places and numeric <= self.schema.numeric:
+            coded = tuple(field for (field, level), *_ in columns if level is not None)
+            if coded and len(coded) + len(numeric) == len(x):
+                self.pattern = pattern_of(tuple(field for field in x if field in numeric), coded)
+        self.desk.fit(len(values))
+        self.desk.pack(y, given, time, *values)
+        return np.array(places, np.int64)
+
+    def coefficients(self, fit: Fit) -> tuple[float, dict[Hashable, float]]:
+        """A fit's intercept and weights, in the user's units."""
+        model = self.model
+        columns = model.columns
+        solution: Vector = fit.gain.copy()
+        for i, upper in reversed(list(enumerate(fit.factor))):
+            solution[i] -= upper[i + 1 :] @ solution[i + 1 :]
+        first = columns.intercept
+        intercept = float(model.origin + solution[0] - solution @ columns.origin) if first else 0.0
+        return intercept, dict(zip(self.schema.names[first:], solution[first:].tolist(), strict=True))

@@ -1,0 +1,94 @@
+"""The quick way for a batch whose lines are all observations with the same fields: read it as a table.
+
+Any other batch, and any that the fleet refuses, is taken line by line, with the same result.
+"""
+
+from functools import lru_cache
+from itertools import chain
+from operator import attrgetter
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+import polars as pl
+from msgspec.structs import astuple
+
+from online.features.schema import MAX_COLUMNS
+from online.service.bodies import MAX_EVENT_BYTES, Applied, time_of
+from online.storage.ids import digest_of
+from online.storage.state import State
+from online.tracking.fleet.roster import MAX_KEY
+
+LEAST_LINES = 200  # fewer are done before a table is set up
+
+Kinds = tuple[tuple[str, type], ...]
+_Text = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_KEY)]
+_OPTIONAL = {"id": _Text | int, "prediction": float, "model_version": _Text}
+
+
+@lru_cache(maxsize=64)
+def _decoder(features: Kinds, optional: Kinds) -> msgspec.json.Decoder[Any]:
+    options: dict[str, Any] = {"forbid_unknown_fields": True, "gc": False}
+    names = {f"f{place}": name for place, (name, _) in enumerate(features)}
+    kinds = [(field, kind) for field, (_, kind) in zip(names, features, strict=True)]
+    x = msgspec.defstruct("Features", kinds, rename=names, **options)
+    fields: list[Any] = [("key", _Text), ("y", float), *optional, ("x", x) if features else ("x", x, None)]
+    return msgspec.json.Decoder(msgspec.defstruct("Line", fields, **options))
+
+
+def _kind(value: Any) -> type:
+    return type(value) if isinstance(value, (str, bool)) else float
+
+
+def read(body: bytes, lines: int) -> "Uniform | None":
+    if lines < LEAST_LINES:
+        return None
+    try:
+        first = msgspec.json.decode(body[: body.index(b"\n", 0, MAX_EVENT_BYTES)], type=dict[str, Any])
+        x = first.get("x", {})
+        if type(x) is not dict or len(x) > MAX_COLUMNS:
+            return None
+        features = tuple((name, _kind(value)) for name, value in x.items())
+        kinds = _OPTIONAL | {"time": _kind(first.get("time"))}
+        optional: Any = tuple((name, kind) for name, kind in kinds.items() if name in first)
+        rows = _decoder(features, optional).decode_lines(body)
+        return Uniform(rows, features, dict(optional)) if len(rows) == lines else None
+    except (ValueError, RecursionError):
+        return None
+
+
+class Uniform:
+    def __init__(self, rows: list[Any], features: Kinds, optional: dict[str, type]) -> None:
+        def column(name: str) -> list[Any]:
+            return list(map(attrgetter(name), rows))
+
+        self.keys, self.x = column("key"), _table(column("x"), features)
+        self.columns = {name: column(name) for name in ("y", *optional) if name != "id"}
+        self.digests = list(map(digest_of, self.keys, column("id"))) if "id" in optional else []
+        if optional.get("time") is str:
+            self.columns["time"] = list(map(time_of, self.columns["time"]))
+        elif optional.get("time") is bool:
+            raise ValueError("not a time")
+
+    def apply(self, state: State) -> Applied | None:
+        """None if the fleet refuses the table, which leaves it unchanged."""
+        keys, x, columns, digests = self.keys, self.x, self.columns, self.digests
+        if len(set(digests)) < len(digests) or not state.ids.known.isdisjoint(digests):
+            return None
+        state.touch(state.saved.keys() & keys if state.saved else ())
+        try:
+            state.fleet.observe_many(keys, x, **columns)
+        except (ValueError, TypeError):
+            return None
+        state.ids.extend(digests)
+        return {"applied": len(keys), "duplicates": 0}
+
+
+def _table(rows: list[Any], features: Kinds) -> dict[str, Any] | None:
+    if not features:
+        return None
+    names = [name for name, _ in features]
+    if any(kind is str for _, kind in features):
+        return dict(zip(names, map(pl.Series, zip(*map(astuple, rows), strict=True)), strict=True))
+    values = np.fromiter(chain.from_iterable(map(astuple, rows)), np.float64, len(rows) * len(names))
+    return dict(zip(names, values.reshape(len(rows), -1).T, strict=True))

@@ -1,0 +1,111 @@
+"""What a column holds, judged from its first values."""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+from online.sources import times
+from online.sources.files import cells
+from online.sources.files.options import folded
+
+SAMPLE_ROWS = 5000
+ENOUGH_ROWS = 30  # to tell a pattern from chance
+_NUMBER_SHARE = 0.8
+_RECENT_MICROSECONDS = 1.26e15, 2.21e15  # Unix times from 2010 to 2040
+_ROW_NUMBER_NAMES = re.compile(r"id|index|idx|row|row ?(id|no|num|number)|unnamed: \d+|#")
+_COUNTER_NAMES = re.compile(r"no\.?|nr\.?|instant|seq|column1")
+_TIME_NAMES = re.compile(r"time|timestamp|date|datetime|ts|epoch")
+_UNIX_NAMES = {"t", "dt", "unix", "unixtime", "created", "updated"}  # times only if their values are
+_AMOUNT_NAMES = {"total", "sum", "count", "bytes"}  # counters, which may rise through the range of Unix times
+_ID_NAMES = {"id", "uuid", "guid"}
+_YEAR_OR_CLOCK = r"(19|20)\d\d|\d:\d\d:\d\d"
+_IP_ADDRESS = r"^(\d{1,3}\.){3}\d{1,3}$"  # its dots could be taken to mark thousands
+
+NUMBER, TEXT = "numbers", "text"
+DATE, CLOCK, TIME_NUMBER = "dates", "times of day", "times"
+ROW_NUMBER, ID_NUMBER = "row numbers", "identifiers"
+IDENTIFIER, NESTED = "text that seldom repeats", "nested values"
+
+
+@dataclass
+class Column:
+    kind: str
+    unit: str = ""
+    decimal: str | None = None  # None until a cell shows it
+    plain: bool = False  # the parser can read its numbers by itself
+
+
+def judge(sample: pl.Series, missing: list[str], categorical: bool = False) -> Column | None:
+    """None while the column has no values."""
+    if sample.dtype.is_nested() or sample.dtype == pl.Binary:
+        return Column(NESTED)
+    if sample.dtype in (pl.Categorical, pl.Enum):
+        sample = sample.cast(pl.String)
+    sample = sample.drop_nulls()
+    if sample.dtype == pl.String:
+        absent = cells.is_missing(sample.head(SAMPLE_ROWS), missing)
+        absent = cells.is_missing(sample, missing) if absent.any() else absent
+        sample = sample.head(len(absent)).filter(~absent).str.strip_chars()
+    sample = sample.head(SAMPLE_ROWS)
+    if sample.is_empty():
+        return None
+    if sample.dtype in (pl.Date, pl.Datetime, pl.Time):
+        return Column(CLOCK if sample.dtype == pl.Time else DATE)
+    if sample.dtype != pl.String:
+        return Column(_kind_of_numbers(sample.cast(pl.Float64)))
+
+    numbers, unit = cells.read_plain_numbers(sample, "."), ""
+    if numbers.has_nulls() and not sample.str.contains(_IP_ADDRESS).all():
+        if sample.str.contains(r"^\[.*\]$").all() and not categorical:
+            return Column(NESTED)
+        if times.looks_like_clocks(sample) and not sample.str.contains(r"^\d+\.\d+\.(\d{4}|[6-9]\d)").any():
+            return Column(CLOCK)
+        if times.looks_like_dates(sample) and not categorical:
+            return Column(DATE)
+        unit = cells.usual_unit(sample.head(500))
+        numbers = max((cells.read_numbers(sample, mark, unit) for mark in ".,"), key=pl.Series.count)
+    # Categories such as 1, 2, 3 and "4+" are few; measurements with many bad cells are not.
+    readable = numbers.count() / len(sample) >= (0.5 if numbers.n_unique() > ENOUGH_ROWS else _NUMBER_SHARE)
+    if readable and not (categorical and numbers.has_nulls()):
+        return Column(_kind_of_numbers(numbers.drop_nulls()), unit)
+    if _names_a_time(sample.name) and sample.str.contains(_YEAR_OR_CLOCK).all() and not categorical:
+        return Column(DATE)  # in a spelling that needs --date-format
+    seldom_repeats = sample.n_unique() > max(ENOUGH_ROWS, 0.9 * len(sample))
+    return Column(IDENTIFIER if seldom_repeats or _identifies(sample) else TEXT)
+
+
+def _words(name: str) -> list[str]:
+    """The words of names such as "created_at", "createdAt" and "@timestamp"."""
+    return re.findall(r"[^\W_]+", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))) or [""]
+
+
+def _names_a_time(name: str) -> bool:
+    words = _words(name)
+    return any(map(_TIME_NAMES.fullmatch, words)) or (len(words) > 1 and words[-1] == "at")
+
+
+def _identifies(values: pl.Series) -> bool:
+    """Whether each value names its row. A store_id that repeats is a category."""
+    is_unique = _words(values.name)[-1] in _ID_NAMES and values.n_unique() > 0.9 * len(values)
+    return is_unique or bool(_ROW_NUMBER_NAMES.fullmatch(folded(values.name)))
+
+
+def _kind_of_numbers(numbers: pl.Series) -> str:
+    name, steps = folded(numbers.name), numbers.diff().drop_nulls()
+    rising, long = (steps >= 0).all(), len(numbers) >= ENOUGH_ROWS
+    climbs = rising and long and steps.sum() > 0
+    words, named = set(_words(numbers.name)), _names_a_time(numbers.name)
+    if named and (climbs or (rising and _TIME_NAMES.fullmatch(name))):
+        return TIME_NUMBER
+    unit = times.unix_unit(numbers)
+    if unit and numbers.max() < 2 * numbers.min():  # type: ignore[operator]
+        is_recent = (numbers * unit).is_between(*_RECENT_MICROSECONDS).all()
+        if named or words & _UNIX_NAMES or (climbs and is_recent and not words & (_AMOUNT_NAMES | _ID_NAMES)):
+            return TIME_NUMBER
+    if (numbers != numbers.round()).any():
+        return NUMBER
+    counts_up = (climbs and (steps == 1).sum() > 0.99 * len(steps)) or (
+        _COUNTER_NAMES.fullmatch(name) and (steps > 0).all()
+    )
+    return ROW_NUMBER if counts_up else ID_NUMBER if _identifies(numbers) else NUMBER

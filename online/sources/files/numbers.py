@@ -1,0 +1,72 @@
+"""The numeric columns of a table, with the decimal mark that its cells show."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from online.sources.base import SourceError, Tally
+from online.sources.files import cells
+from online.sources.files.columns import Column
+from online.sources.files.options import LINE, Spelling
+
+
+class NumberReader:
+    def __init__(self, spelling: Spelling, tally: Tally) -> None:
+        self._decimal, self._missing, self._tally = spelling.decimal, spelling.missing, tally
+        written = pl.Series([value.replace(",", ".") for value in self._missing], dtype=pl.String)
+        self._sentinels = cells.read_numbers(written, ".", "").drop_nulls().to_list()
+        self.separator = ","  # files with semicolons mostly come from where "1.234" is a whole number
+
+    def read(self, frame: pl.DataFrame, columns: Mapping[str, Column | None]) -> dict[str, pl.Series]:
+        """Each column as floats. A column that is None has had no values yet."""
+        known = {name: column for name, column in columns.items() if column}
+        self._settle_decimals(frame, known)
+        return {
+            name: self._read(frame, name, known[name])
+            if name in known
+            else pl.repeat(None, frame.height, dtype=pl.Float64, eager=True)
+            for name in columns
+        }
+
+    def _settle_decimals(self, frame: pl.DataFrame, columns: Mapping[str, Column]) -> None:
+        """A column's own cells decide; failing that, the other columns do."""
+        doubtful = {}
+        for name, column in columns.items():
+            column.decimal = self._decimal or column.decimal
+            if column.decimal is None and frame[name].dtype == pl.String:
+                column.decimal, example = cells.decimal_evidence(frame[name])
+                if example and not column.decimal:
+                    doubtful[name] = example
+        marks = {column.decimal for column in columns.values()} - {None}
+        for name, example in doubtful.items():
+            if len(marks) == 1:
+                columns[name].decimal = next(iter(marks))
+            elif "." in example and self.separator != ";":
+                columns[name].decimal = "."
+            else:
+                line = (
+                    frame[LINE].filter(frame[name].str.contains(example.lstrip("+-"), literal=True)).first()
+                )
+                raise SourceError(
+                    f"{example!r} in the column {name!r} (line {line!s}) could be a fraction or a whole number "
+                    "with its thousands marked. Pass --decimal point or --decimal comma."
+                )
+
+    def _read(self, frame: pl.DataFrame, name: str, column: Column) -> pl.Series:
+        written = frame[name]
+        if written.dtype != pl.String:
+            numbers = written.cast(pl.Float64)
+            column.plain = True
+        else:
+            decimal = column.decimal or "."
+            numbers = cells.read_plain_numbers(written, decimal)
+            is_plain = numbers.null_count() == written.null_count()
+            column.plain = is_plain and (column.decimal == "." or (decimal, self.separator) == (".", ","))
+            if not is_plain:
+                numbers = cells.read_numbers(written, decimal, column.unit)
+                unread = frame.select(LINE, name).filter(numbers.is_null())
+                unread = unread.filter(~cells.is_missing(unread[name], self._missing))
+                if unread.height:
+                    kind = f"Cells of {name!r} that are not numbers, taken as missing"
+                    self._tally.count(kind, *unread.row(0), times=unread.height)  # type: ignore[misc]
+        return numbers.replace(self._sentinels, None) if self._sentinels else numbers

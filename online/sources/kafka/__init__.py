@@ -1,0 +1,1 @@
+"""Events from Kafka, and records back to it."""

@@ -1,0 +1,82 @@
+"""The state format: a ZIP archive of a JSON header and an array of words. It holds data only, never code."""
+
+import json
+import os
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from online.kernels.compiler.records import Words, aligned_copy
+
+FORMAT_VERSION = 1
+_HEADER, _WORDS = "header.json", "words.f64"
+
+
+class StateError(ValueError):
+    """Saved state that cannot be used. The file is left as it was."""
+
+
+def write(file: IO[bytes], header: dict[str, Any], records: list[Words]) -> None:
+    header = {"format": "online-state", "version": FORMAT_VERSION, "words": list(map(len, records)), **header}
+    with zipfile.ZipFile(file, "w") as archive:
+        # A bare ZipInfo has a fixed date, so equal states give equal bytes.
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, default=_plain))
+        with archive.open(zipfile.ZipInfo(_WORDS), "w", force_zip64=True) as stream:
+            for words in records:
+                stream.write(words.astype("<f8", copy=False).data.cast("B"))
+
+
+def _plain(value: Any) -> Any:
+    if not isinstance(value, np.generic):
+        raise TypeError(f"state holds JSON values only, not {type(value).__name__}: {value!r:.60}")
+    return value.item()
+
+
+def read(file: IO[bytes], name: str) -> tuple[dict[str, Any], list[Words]]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+                raise ValueError("it was repacked")  # a compressed member could unpack to any size
+            header = json.loads(archive.read(_HEADER))
+            if header["version"] > FORMAT_VERSION:
+                raise StateError(
+                    f"{name} has state format {header['version']}, and this release reads up to "
+                    f"{FORMAT_VERSION}; upgrade online"
+                )
+            if 8 * sum(header["words"]) != archive.getinfo(_WORDS).file_size:
+                raise ValueError("its size is not the one in its header")
+            with archive.open(_WORDS) as stream:
+                return header, list(_records(stream, header["words"]))
+    except StateError:
+        raise
+    except (zipfile.BadZipFile, KeyError, TypeError, ValueError, EOFError, OSError, RuntimeError) as error:
+        raise StateError(f"{name} is truncated, damaged or not a state file: {error}") from error
+
+
+def _records(stream: IO[bytes], counts: list[int]) -> Iterable[Words]:
+    for count in counts:
+        yield aligned_copy(np.frombuffer(stream.read(8 * count), "<f8"))
+
+
+def write_atomically(path: str | os.PathLike[str], fill: Callable[[IO[bytes]], None]) -> None:
+    """After a crash at any point, `path` holds the old bytes or the new ones."""
+    target = Path(path).resolve()
+    descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            fill(file)
+            file.flush()
+            os.fsync(descriptor)
+        Path(temporary).replace(target)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+    if os.name == "posix":
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -1,0 +1,1 @@
+"""Alerts as users see them."""

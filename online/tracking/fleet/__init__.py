@@ -1,0 +1,1 @@
+"""Many streams, by key."""

@@ -1,0 +1,178 @@
+"""A batch of interleaved keys: first every check, then the changes, then one compiled pass per thread."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from online.features.inputs import Labels
+from online.features.packing import Desk
+from online.features.schema import Encoding, Schema
+from online.features.series import Coded, Indices, code_text
+from online.features.tables import Encoded, Table
+from online.kernels import batch
+from online.kernels.compiler.records import Matrix
+from online.kernels.event import Event
+from online.tracking.alerts.log import Alert
+from online.tracking.fleet.roster import Roster, text_of
+from online.tracking.streams import Opening, full_bytes
+from online.tracking.tracker import Tracker
+
+ROWS_PER_THREAD = 5000  # fewer are done before a thread has started
+
+
+class FleetBatch:
+    def __init__(self, roster: Roster, desk: Desk, keys: Any, X: Any, labels: Labels) -> None:
+        self.roster, self.desk, self.labels = roster, desk, labels
+        self.table = Table(X, len(labels.y))
+        coded = keys if isinstance(keys, Coded) else code_text(keys, "keys", partial(text_of, "a key"))
+        self.codes, self.keys = coded
+        if len(self.codes) != self.table.rows:
+            raise ValueError(f"keys has {len(self.codes)} rows, but y has {self.table.rows}")
+        if self.keys and self.keys[-1] is None:
+            raise ValueError(f"keys has no value in row {int(np.argmax(self.codes == len(self.keys) - 1))}")
+        counts = np.bincount(self.codes)
+        self.ends = np.cumsum(counts)
+        self.starts = self.ends - counts
+        self.order = np.empty_like(self.codes)
+        batch.group_rows.call(self.codes, self.starts.copy(), self.order)
+        self._encoded: dict[Encoding, Encoded] = {}
+
+    def _encode(self, schema: Schema) -> Encoded:
+        if schema.encoding not in self._encoded:
+            self._encoded[schema.encoding] = self.table.encode(schema.encoding)
+        return self._encoded[schema.encoding]
+
+    def admit(self, blank_for: Callable[[str, Opening], Tracker], now: float) -> None:
+        """Make the new streams and columns, or raise with nothing changed."""
+        roster, labels = self.roster, self.labels
+        roster.refresh()
+        self.slots = np.array([roster.slots.get(key, -1) for key in self.keys], np.int64)
+        new = np.flatnonzero(self.slots < 0)
+        roster.check_room(len(new), 0)
+        names = [text_of("a key", self.keys[code]) for code in new.tolist()]
+        timed = (
+            ~np.isnan(labels.times[self.order[self.starts[new]]])
+            if len(labels.times)
+            else np.zeros(len(new), bool)
+        )
+        openings = [
+            Opening(len(labels.given) > 0, bool(self.table.fields), has_time) for has_time in (False, True)
+        ]
+        blanks = [
+            blank_for(name, openings[has_time]) for name, has_time in zip(names, timed.tolist(), strict=True)
+        ]
+
+        identities = np.empty(len(self.keys), np.int64)
+        identities[self.slots >= 0] = roster.schemas[self.slots[self.slots >= 0]]
+        identities[new] = [id(blank.core.schema) for blank in blanks]
+        blank_of = dict(zip(new.tolist(), blanks, strict=True))
+
+        def tracker_of(code: int) -> Tracker:
+            return blank_of.get(code) or roster.trackers[self.slots[code]]
+
+        wider = self._wider_schemas(identities, tracker_of)
+        growth: dict[tuple[int, Schema, bool], int] = {}
+        size = 0
+        for code in wider.keys() | blank_of.keys():
+            core = tracker_of(code).core
+            case = id(core.sizes), wider.get(code, core.schema), code in blank_of
+            if case not in growth:
+                held = 0 if code in blank_of else full_bytes(core.sizes, core.sizes["width"])
+                growth[case] = full_bytes(core.sizes, len(case[1].columns)) - held
+            size += growth[case]
+        roster.check_room(len(new), size)
+
+        for code in wider.keys() - blank_of.keys():
+            tracker_of(code).core.adopt(wider[code])
+            roster.moved.add(int(self.slots[code]))
+        trackers = self._new_trackers(blank_of, wider)
+        self.slots[new] = roster.add(names, trackers, now)
+        roster.last_seen[self.slots] = now
+        roster.refresh()
+
+    def _wider_schemas(self, identities: Indices, tracker_of: Callable[[int], Tracker]) -> dict[int, Schema]:
+        """The schema that each stream will need, for those that will need another."""
+        wider = {}
+        _, examples, variants = np.unique(identities, return_index=True, return_inverse=True)
+        trackers = [tracker_of(code) for code in examples.tolist()]
+        schemas = [tracker.core.schema for tracker in trackers]
+        if len(self.labels.given):
+            for tracker in trackers:
+                tracker.refuse_prediction()
+        for encoded, members in self._by_encoding(schemas):
+            lacking = np.zeros(len(schemas), bool)
+            for variant in members:
+                encoded.check_kinds(schemas[variant])
+                lacking[variant] = not encoded.numbers.keys() <= schemas[variant].numeric
+            if encoded.has_levels:
+                needy = lacking[variants]
+                needy[self.codes[(encoded.places(schemas, variants[self.codes]) < 0).any(axis=1)]] = True
+                for code in np.flatnonzero(needy & np.isin(variants, members)).tolist():
+                    rows = self.order[self.starts[code] : self.ends[code]]
+                    wider[code] = encoded.extend(schemas[variants[code]], rows)
+                continue
+            for variant in members:
+                if (schema := encoded.extend(schemas[variant])) is not schemas[variant]:
+                    wider |= dict.fromkeys(np.flatnonzero(variants == variant).tolist(), schema)
+        return wider
+
+    def _by_encoding(self, schemas: list[Schema]) -> list[tuple[Encoded, list[int]]]:
+        """Overrides may give streams different encodings; nearly always there is one."""
+        members: dict[Encoded, list[int]] = {}
+        for variant, schema in enumerate(schemas):
+            members.setdefault(self._encode(schema), []).append(variant)
+        return list(members.items())
+
+    def _new_trackers(self, blank_of: dict[int, Tracker], wider: dict[int, Schema]) -> list[Tracker]:
+        widened, trackers, spare = {}, [], Desk()
+        for code, blank in blank_of.items():
+            case = blank, wider.get(code, blank.core.schema)
+            if case not in widened:
+                widened[case] = blank.core.copy(spare)
+                widened[case].adopt(case[1])
+            trackers.append(Tracker(blank.settings, widened[case].copy(self.desk), blank.watching))
+        return trackers
+
+    def run(self, scores: Matrix, threads: int) -> list[tuple[str, Alert]]:
+        _, examples, variants = np.unique(
+            self.roster.schemas[self.slots], return_index=True, return_inverse=True
+        )
+        schemas = [self.roster.trackers[slot].core.schema for slot in self.slots[examples].tolist()]
+        chosen, streams = variants[self.codes], self.slots[self.codes]
+        jobs = []
+        for encoded, members in self._by_encoding(schemas):
+            order = (
+                self.order
+                if len(members) == len(schemas)
+                else self.order[np.isin(chosen[self.order], members)]
+            )
+            inputs = encoded.places(schemas, chosen), encoded.values, self.labels, scores
+            parts = max(min(threads, len(self.keys), len(order) // ROWS_PER_THREAD), 1)
+            sorted_codes = self.codes[order] if parts > 1 else order
+            cuts = np.searchsorted(
+                sorted_codes, sorted_codes[[len(order) * i // parts for i in range(1, parts)]]
+            )
+            jobs += [(streams, order, inputs, *span) for span in pairwise([0, *cuts.tolist(), len(order)])]
+        if len(jobs) == 1:
+            return self._take_in(*jobs[0])
+        with ThreadPoolExecutor(threads) as pool:
+            return [
+                change for changes in pool.map(lambda job: self._take_in(*job), jobs) for change in changes
+            ]
+
+    def _take_in(
+        self, streams: Indices, order: Indices, inputs: Any, start: int, stop: int
+    ) -> list[tuple[str, Alert]]:
+        roster, event, changes = self.roster, Event(self.desk.words.copy()), []
+        while (
+            start := batch.observe_rows.call(roster.memory, streams, order, event.words, *inputs, start, stop)
+        ) < stop:
+            slot = int(streams[order[start]])
+            changes += [(roster.keys[slot], alert) for alert in roster.trackers[slot].attend()]
+            roster.locate([slot])
+            start += 1
+        return changes

@@ -1,0 +1,1 @@
+"""A stream's figures, and what they mean."""
