@@ -11,7 +11,7 @@ from online.export.recording import RecordingFleet
 from online.kernels import trace as bins
 from online.kernels.compiler.records import Vector
 from online.kernels.trace import Trace
-from online.predictors.model_state import Core
+from online.predictors.model_state import ModelState
 from online.tracking.report.floor import floor_of
 from online.tracking.report.report import Report
 from online.tracking.report.verdict import verdict_of
@@ -28,12 +28,12 @@ def picture_of(fleet: RecordingFleet, key: str) -> dict[str, Any]:
         past, report, alerts = fleet.look_at(key), fleet.report(key), fleet.alerts(key)
         past.mark(report)
         trace, marks = Trace(past.words.copy()), [m for m in past.marks if m.rows >= past.trace.first]
-        core = fleet.roster.trackers[fleet.roster.slots[key]].core
-        core, labels = core.copy(core.desk), fleet.labels(key)
+        state = fleet.roster.trackers[fleet.roster.slots[key]].state
+        state, labels = state.copy(state.workspace), fleet.labels(key)
     axis = _Axis(trace)
     names = list(report.coefficients or {})
     moved = [name for alert in reversed(alerts) for name in alert.features if name in names]
-    ranked = list(dict.fromkeys(moved[: DRAWN_COEFFICIENTS // 2] + _by_influence(core, report)))
+    ranked = list(dict.fromkeys(moved[: DRAWN_COEFFICIENTS // 2] + _by_influence(state, report)))
     intervals = report.coefficient_intervals or {}
     table = [(name, (report.coefficients or {})[name], intervals.get(name)) for name in ranked]
     if report.intercept is not None:
@@ -147,11 +147,11 @@ def _window_edges(events: Vector) -> list[int]:
     return [0, *edges[-2::-1]] if len(edges) > 1 else []  # the first window takes in what is left over
 
 
-def _by_influence(core: Core, report: Report) -> list[str]:
+def _by_influence(state: ModelState, report: Report) -> list[str]:
     """Features by coefficient times deviation, which does not depend on their units."""
     if not report.coefficients:
         return []
-    fit, first = floor_of(core).fit, core.model.columns.intercept
+    fit, first = floor_of(state).fit, state.model.columns.intercept
     pivots = np.divide(1, fit.precision, out=np.zeros(len(fit.precision)), where=fit.precision > 0)
     upper = np.triu(fit.factor, 1) + np.eye(len(pivots))
     spreads = np.sqrt(pivots[first:] @ upper[first:, first:] ** 2)  # from the diagonal of R'DR, centred

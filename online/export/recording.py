@@ -23,7 +23,7 @@ def _rows_of(tracker: Tracker) -> int:
 
 
 def _mark(past: Past, tracker: Tracker) -> None:
-    past.mark(report_of(tracker.core, tracker.settings, False))
+    past.mark(report_of(tracker.state, tracker.settings, False))
 
 
 class _PausingBatch(FleetBatch):
@@ -90,14 +90,14 @@ class RecordingFleet(Fleet):
         return changes
 
     def _record(self, key: str) -> None:
-        """Add the event that is still on the desk."""
+        """Add the event that is still in the workspace."""
         history = self.history
         past = history.pasts.get(key)
         if past is None and not history.free:
             return
         tracker, now = self.roster.trackers[self.roster.slots[key]], self.clock()
         past = past or history.begin(key, _rows_of(tracker) - 1, now)
-        if trace.trace_event.call(past.words, tracker.core.words, self._desk.words, now):
+        if trace.trace_event.call(past.words, tracker.state.words, self._workspace.words, now):
             rows = _rows_of(tracker)
             if history.plan(key, rows - 1, rows):
                 _mark(past, tracker)

@@ -28,7 +28,7 @@ def _packer(count: int) -> Callable[..., None]:
     return struct.Struct(f"3d{gap}x{count}d").pack_into
 
 
-class Desk:
+class Workspace:
     """The lock and the scratch space for one event at a time. The streams of a fleet share one."""
 
     __slots__ = ("event", "lock", "reserve", "width", "words")
@@ -41,7 +41,7 @@ class Desk:
         self.fit(1)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Desk, ()
+        return Workspace, ()
 
     def fit(self, width: int) -> None:
         if width > self.width:
@@ -70,14 +70,16 @@ class Pattern:
         self.numeric, self.coded, self.ones = numeric, coded, (1.0,) * len(coded)
         self.size, self.numbers, self.levels = len(numeric) + len(coded), _getter(numeric), _getter(coded)
 
-    def load(self, desk: Desk, schema: Schema, x: Any, y: Any, given: Any, time: float) -> Indices | None:
+    def load(
+        self, workspace: Workspace, schema: Schema, x: Any, y: Any, given: Any, time: float
+    ) -> Indices | None:
         """Pack the event and return its places, or None if it does not fit the pattern."""
         if type(x) is not dict or len(x) != self.size:
             return None
         try:
             places = _known_places(self, schema, self.levels(x))
             if places is not None:
-                desk.pack(y, np.nan if given is None else given, time, *self.numbers(x), *self.ones)
+                workspace.pack(y, np.nan if given is None else given, time, *self.numbers(x), *self.ones)
         except (KeyError, TypeError, OverflowError, struct.error):
             return None
         return places

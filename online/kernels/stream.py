@@ -15,7 +15,7 @@ from online.kernels.linear.gate import admits
 from online.kernels.linear.loss import alpha_loss
 from online.kernels.linear.sample import is_full
 from online.kernels.predict.intervals import Bands, calibrate, current_scale
-from online.kernels.predict.lags import WEEK, History, fill, remember
+from online.kernels.predict.lags import WEEK, Lags, fill, remember
 from online.kernels.predict.predictor import Predictor, absorb, forecast
 from online.kernels.watch.versions import CURRENT, NEW, RETIRED, Versions, classify
 
@@ -29,7 +29,7 @@ class Stream(Record):
     skipped_run: int
     lowest: float  # the bounds on predictions
     highest: float
-    history: History
+    history: Lags
     versions: Versions
     bands: Bands
     radii: Radii

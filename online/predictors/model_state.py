@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from online.features.packing import NO_PLAN, Desk, Pattern, pattern_of, plan_of
+from online.features.packing import NO_PLAN, Pattern, Workspace, pattern_of, plan_of
 from online.features.schema import MAX_COLUMNS, Schema, arrival_order, as_number
 from online.features.series import Indices
 from online.kernels.compiler.records import Record, Vector, Words, aligned_copy, leaves
@@ -23,38 +23,51 @@ def fields_digest(record: type[Record]) -> str:
 
 
 def _unpickle(
-    record: type[Record], digest: str, schema: Schema, sizes: dict[str, int], words: bytes, desk: Desk
-) -> "Core":
+    record: type[Record],
+    digest: str,
+    schema: Schema,
+    sizes: dict[str, int],
+    words: bytes,
+    workspace: Workspace,
+) -> "ModelState":
     if digest != fields_digest(record):
         raise StateError("this was pickled by a release of online with other state fields")
-    return Core(record, schema, sizes, aligned_copy(np.frombuffer(words)), desk)
+    return ModelState(record, schema, sizes, aligned_copy(np.frombuffer(words)), workspace)
 
 
-class Core:
-    __slots__ = ("desk", "monitored", "pattern", "plan", "record", "schema", "sizes", "words")
+class ModelState:
+    __slots__ = ("monitored", "pattern", "plan", "record", "schema", "sizes", "words", "workspace")
 
     def __init__(
-        self, record: type[Record], schema: Schema, sizes: dict[str, int], words: Words, desk: Desk
+        self, record: type[Record], schema: Schema, sizes: dict[str, int], words: Words, workspace: Workspace
     ) -> None:
         """`record` is `Predictor`, or a record that starts with one. `sizes` is replaced, never changed."""
-        self.record, self.schema, self.sizes, self.words, self.desk = record, schema, sizes, words, desk
+        self.record, self.schema, self.sizes, self.words, self.workspace = (
+            record,
+            schema,
+            sizes,
+            words,
+            workspace,
+        )
         self.plan = NO_PLAN
         self.pattern: Pattern | None = None
-        self.monitored: Callable[[Core], None] | None = None  # to call before the model learns on its own
-        desk.fit(sizes["width"])
+        self.monitored: Callable[[ModelState], None] | None = (
+            None  # to call before the model learns on its own
+        )
+        workspace.fit(sizes["width"])
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The words go as bytes: an array would come back unaligned, or mapped read-only by joblib or Ray."""
-        with self.desk.lock:
+        with self.workspace.lock:
             parts = self.record, fields_digest(self.record), self.schema, self.sizes, self.words.tobytes()
-        return _unpickle, (*parts, self.desk), (None, {"monitored": self.monitored})
+        return _unpickle, (*parts, self.workspace), (None, {"monitored": self.monitored})
 
     @property
     def model(self) -> Predictor:
         return Predictor(self.words)
 
-    def copy(self, desk: Desk) -> "Core":
-        twin = Core(self.record, self.schema, self.sizes, aligned_copy(self.words), desk)
+    def copy(self, workspace: Workspace) -> "ModelState":
+        twin = ModelState(self.record, self.schema, self.sizes, aligned_copy(self.words), workspace)
         twin.monitored = self.monitored
         return twin
 
@@ -75,19 +88,19 @@ class Core:
             return
         width = len(schema.columns)
         if width > self.sizes["width"]:
-            if self.desk.reserve:
-                self.desk.reserve(self.sizes, width)
-            self.desk.fit(width)
+            if self.workspace.reserve:
+                self.workspace.reserve(self.sizes, width)
+            self.workspace.fit(width)
             self.resize(width=width)
             columns = self.model.columns
             columns.width, columns.group[:] = width, schema.groups
         self.schema = schema
 
     def load(self, x: Any, y: Any, given: Any, time: float, learning: bool) -> Indices:
-        """Put an event on the desk, and return its features' places. A bad event changes nothing."""
+        """Put an event in the workspace, and return its features' places. A bad event changes nothing."""
         if (
             self.pattern
-            and (known := self.pattern.load(self.desk, self.schema, x, y, given, time)) is not None
+            and (known := self.pattern.load(self.workspace, self.schema, x, y, given, time)) is not None
         ):
             return known
         y, given = as_number("y", y), as_number("prediction", given)
@@ -108,8 +121,8 @@ class Core:
             coded = tuple(field for (field, level), *_ in columns if level is not None)
             if coded and len(coded) + len(numeric) == len(x):
                 self.pattern = pattern_of(tuple(field for field in x if field in numeric), coded)
-        self.desk.fit(len(values))
-        self.desk.pack(y, given, time, *values)
+        self.workspace.fit(len(values))
+        self.workspace.pack(y, given, time, *values)
         return np.array(places, np.int64)
 
     def coefficients(self, fit: Fit) -> tuple[float, dict[Hashable, float]]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from river import base
 
-from online.features.packing import Desk
+from online.features.packing import Workspace
 from online.features.schema import INTERCEPT, Encoding, as_number, schema_of
 from online.features.series import as_numbers
 from online.features.tables import Table
@@ -15,13 +15,13 @@ from online.kernels.compiler.intake import UNREAD
 from online.kernels.compiler.records import Vector
 from online.kernels.predict import predictor as kernels
 from online.kernels.predict.predictor import Predictor
-from online.predictors.model_state import Core
+from online.predictors.model_state import ModelState
 
 _NO_TARGETS = np.empty(0)
 _MEMORIES = {kernels.ADAPTIVE: 128.0, kernels.CORRECTIONS: 256.0}
 
 
-def new_core(kind: int, alpha: float, memory: float = 0.0, intercept: bool = True) -> Core:
+def new_state(kind: int, alpha: float, memory: float = 0.0, intercept: bool = True) -> ModelState:
     """The state of a predictor that has seen nothing."""
     if not 1 <= as_number("alpha", alpha) <= 2:
         raise ValueError(f"alpha must be between 1 and 2, not {alpha!r}")
@@ -33,52 +33,54 @@ def new_core(kind: int, alpha: float, memory: float = 0.0, intercept: bool = Tru
     model.runs_recent = memory > 0
     model.columns.width = model.columns.intercept = int(intercept)
     model.columns.when_absent[:] = 1
-    core = Core(Predictor, schema_of(Encoding(), (INTERCEPT,) * intercept), sizes, model.words, Desk())
-    make_room(core)
-    return core
+    state = ModelState(
+        Predictor, schema_of(Encoding(), (INTERCEPT,) * intercept), sizes, model.words, Workspace()
+    )
+    make_room(state)
+    return state
 
 
-def make_room(core: Core) -> None:
-    if core.model.alpha < 2:
-        core.make_room(lambda: core.model.sample, "rows")
+def make_room(state: ModelState) -> None:
+    if state.model.alpha < 2:
+        state.make_room(lambda: state.model.sample, "rows")
 
 
 class Regressor(base.Regressor):
     """What the predictors share. Every method runs the same compiled step, and threads may share a model."""
 
-    _core: Core
+    _state: ModelState
 
     # These two spell out the lock, as `with` would add a fifth to their time.
 
     def learn_one(self, x: Any, y: Any) -> None:
-        core = self._core
-        desk = core.desk
-        desk.lock.acquire()
+        state = self._state
+        workspace = state.workspace
+        workspace.lock.acquire()
         try:
-            if core.monitored:
-                core.monitored(core)
-            places, fields = core.plan
-            outcome = kernels.learn_one.call(core.words, desk.words, places, fields, x, y)
+            if state.monitored:
+                state.monitored(state)
+            places, fields = state.plan
+            outcome = kernels.learn_one.call(state.words, workspace.words, places, fields, x, y)
             if outcome == UNREAD:
-                places = core.load(x, y, nan, nan, True)
-                outcome = kernels.learn_one.call(core.words, desk.words, places, None, None, None)
+                places = state.load(x, y, nan, nan, True)
+                outcome = kernels.learn_one.call(state.words, workspace.words, places, None, None, None)
             if outcome:
-                make_room(core)
+                make_room(state)
         finally:
-            desk.lock.release()
+            workspace.lock.release()
 
     def predict_one(self, x: Any) -> float:
-        core = self._core
-        desk = core.desk
-        desk.lock.acquire()
+        state = self._state
+        workspace = state.workspace
+        workspace.lock.acquire()
         try:
-            places, fields = core.plan
-            prediction = kernels.predict_one.call(core.words, desk.words, places, fields, x)
+            places, fields = state.plan
+            prediction = kernels.predict_one.call(state.words, workspace.words, places, fields, x)
             if prediction != prediction:
-                places = core.load(x, nan, nan, nan, False)
-                prediction = kernels.predict_one.call(core.words, desk.words, places, None, None)
+                places = state.load(x, nan, nan, nan, False)
+                prediction = kernels.predict_one.call(state.words, workspace.words, places, None, None)
         finally:
-            desk.lock.release()
+            workspace.lock.release()
         return prediction
 
     def progressive(self, X: Any, y: Any) -> Vector:
@@ -106,11 +108,11 @@ class Regressor(base.Regressor):
     @property
     def skipped(self) -> int:
         """Events not learnt, because the target was missing, not finite or a lone outlier."""
-        return self._core.model.skipped
+        return self._state.model.skipped
 
     def _check_naming(self, table: Table) -> None:
         """An array after a data frame, or the reverse, would get the same prediction for every row."""
-        learnt, given = self._core.schema.features, table.fields
+        learnt, given = self._state.schema.features, table.fields
         if learnt and given and learnt.isdisjoint(given) and ("x0" in learnt or "x0" in given):
             raise ValueError(
                 f"X has the columns {list(given)!r:.100}, but the model has learnt "
@@ -118,22 +120,22 @@ class Regressor(base.Regressor):
             )
 
     def _run(self, table: Table, y: Vector) -> Vector:
-        core, predictions, done = self._core, np.empty(table.rows), 0
+        state, predictions, done = self._state, np.empty(table.rows), 0
         if not table.rows:
             return predictions
-        with core.desk.lock:
-            encoded = table.encode(core.schema.encoding)
+        with state.workspace.lock:
+            encoded = table.encode(state.schema.encoding)
             if len(y):
-                core.adopt(encoded.extend(core.schema))
-                if core.monitored:
-                    core.monitored(core)
-            encoded.check_kinds(core.schema)
-            places = encoded.places([core.schema])
+                state.adopt(encoded.extend(state.schema))
+                if state.monitored:
+                    state.monitored(state)
+            encoded.check_kinds(state.schema)
+            places = encoded.places([state.schema])
             while done < table.rows:
                 done = kernels.run_rows.call(
-                    core.words, core.desk.words, places, encoded.values, y, predictions, done
+                    state.words, state.workspace.words, places, encoded.values, y, predictions, done
                 )
-                make_room(core)
+                make_room(state)
         return predictions
 
 
@@ -148,16 +150,16 @@ class RunningMean(Regressor):
     """
 
     def __init__(self) -> None:
-        self._core = new_core(kernels.MEAN, 2.0)
+        self._state = new_state(kernels.MEAN, 2.0)
 
     def learn_one(self, x: Any, y: Any) -> None:
-        super().learn_one(x if self._core.monitored else {}, y)
+        super().learn_one(x if self._state.monitored else {}, y)
 
     def predict_one(self, x: Any) -> float:
         return super().predict_one({})
 
     def _run(self, table: Table, y: Vector) -> Vector:
-        return super()._run(table if self._core.monitored else Table(None, table.rows), y)
+        return super()._run(table if self._state.monitored else Table(None, table.rows), y)
 
 
 class AlphaRegressor(Regressor):
@@ -187,7 +189,7 @@ class AlphaRegressor(Regressor):
             raise ValueError(f"memory must be None, or from 2 to 1e15 events, not {memory!r}")
         self.alpha, self.memory, self.fit_intercept = alpha, memory, fit_intercept
         kind = kernels.RECENT_FIT if memory else kernels.LONG_FIT
-        self._core = new_core(kind, alpha, memory or 0.0, bool(fit_intercept))
+        self._state = new_state(kind, alpha, memory or 0.0, bool(fit_intercept))
 
     @property
     def weights(self) -> dict[Hashable, float]:
@@ -199,9 +201,9 @@ class AlphaRegressor(Regressor):
         return self._coefficients()[0]
 
     def _coefficients(self) -> tuple[float, dict[Hashable, float]]:
-        core = self._core
-        with core.desk.lock:
-            return core.coefficients(core.model.recent if self.memory else core.model.long)
+        state = self._state
+        with state.workspace.lock:
+            return state.coefficients(state.model.recent if self.memory else state.model.long)
 
 
 class AdaptiveRegressor(Regressor):
@@ -223,4 +225,4 @@ class AdaptiveRegressor(Regressor):
 
     def __init__(self, alpha: float = 2.0) -> None:
         self.alpha = alpha
-        self._core = new_core(kernels.ADAPTIVE, alpha)
+        self._state = new_state(kernels.ADAPTIVE, alpha)

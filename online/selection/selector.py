@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from online.features.packing import Desk
+from online.features.packing import Workspace
 from online.features.schema import INTERCEPT, Encoding, built_in, schema_of
 from online.features.series import Indices, as_numbers
 from online.features.tables import Table
 from online.kernels.compiler.records import Matrix, Vector
 from online.kernels.linear.selection import Survey, survey_rows
-from online.predictors.model_state import Core
+from online.predictors.model_state import ModelState
 from online.predictors.regressors import make_room
 from online.selection.losses import exact_events
 from online.selection.results import Selection
@@ -62,17 +62,17 @@ class Selector:
             raise ValueError("alphas and candidates must not be empty")
         categorical = [categorical] if isinstance(categorical, str) else _names("categorical", categorical)
         self._encoding = Encoding(frozenset(categorical))
-        self._desk = Desk()
-        self._cores: list[Core] = []  # one per α, made at the first event
+        self._workspace = Workspace()
+        self._cores: list[ModelState] = []  # one per α, made at the first event
 
     def observe(self, x: Any, y: Any) -> None:
         """Take in one event: a dict of features, or None, and the target."""
-        with self._desk.lock:
+        with self._workspace.lock:
             cores = self._cores or self._start(len(x) if isinstance(x, Sized) else 0)
-            for core in cores:
-                places = core.load(x, y, nan, nan, True)
-                event = self._desk.event
-                _feed(core, places[None], event.values[None, : len(places)], np.array([event.y]))
+            for state in cores:
+                places = state.load(x, y, nan, nan, True)
+                event = self._workspace.event
+                _feed(state, places[None], event.values[None, : len(places)], np.array([event.y]))
             self._cores = cores
 
     def observe_many(self, X: Any, y: Any) -> None:
@@ -82,16 +82,16 @@ class Selector:
         if not table.rows:
             return
         encoded = table.encode(self._encoding)
-        with self._desk.lock:
+        with self._workspace.lock:
             cores = self._cores or self._start(len(table.fields))
             schema = encoded.extend(cores[0].schema)
             places = encoded.places([schema])
-            for core in cores:
-                core.adopt(schema)
-                _feed(core, places, encoded.values, y)
+            for state in cores:
+                state.adopt(schema)
+                _feed(state, places, encoded.values, y)
             self._cores = cores
 
-    def _start(self, features: int) -> list[Core]:
+    def _start(self, features: int) -> list[ModelState]:
         lags = self.lags if self.lags is not None else 0 if features else DEFAULT_LAGS
         schema = schema_of(self._encoding, (INTERCEPT, *(built_in(f"lag {lag + 1}") for lag in range(lags))))
         cores = []
@@ -106,7 +106,7 @@ class Selector:
             survey.lags, survey.room, survey.model.alpha = lags, sizes["kept"], alpha
             columns = survey.model.columns
             columns.width, columns.intercept, columns.when_absent[0] = 1 + lags, 1, 1
-            cores.append(Core(Survey, schema, sizes, survey.words, self._desk))
+            cores.append(ModelState(Survey, schema, sizes, survey.words, self._workspace))
             make_room(cores[-1])
         return cores
 
@@ -114,11 +114,11 @@ class Selector:
         """The `top` candidates at each α, on the events so far. The stream can go on meanwhile."""
         if not (isinstance(top, Integral) and top >= 1):
             raise ValueError(f"top must be a whole number of at least 1, not {top!r}")
-        with self._desk.lock:
+        with self._workspace.lock:
             if not self._cores:
                 raise ValueError("there are no events to rank models on")
             surveys, columns = (
-                [Survey(core.words.copy()) for core in self._cores],
+                [Survey(state.words.copy()) for state in self._cores],
                 self._cores[0].schema.columns,
             )
         survey = surveys[-1]
@@ -172,8 +172,8 @@ def _names(what: str, names: Iterable[Hashable]) -> list[Hashable]:
     return list(names)
 
 
-def _feed(core: Core, places: Indices, values: Matrix, y: Vector) -> None:
+def _feed(state: ModelState, places: Indices, values: Matrix, y: Vector) -> None:
     done = 0
     while done < len(y):
-        done = survey_rows.call(core.words, core.desk.words, places, values, y, done)
-        make_room(core)
+        done = survey_rows.call(state.words, state.workspace.words, places, values, y, done)
+        make_room(state)

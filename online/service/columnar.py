@@ -40,7 +40,7 @@ def _kind(value: Any) -> type:
     return type(value) if isinstance(value, (str, bool)) else float
 
 
-def read(body: bytes, lines: int) -> "Uniform | None":
+def read(body: bytes, lines: int) -> "ObservationColumns | None":
     if lines < LEAST_LINES:
         return None
     try:
@@ -52,12 +52,12 @@ def read(body: bytes, lines: int) -> "Uniform | None":
         kinds = _OPTIONAL | {"time": _kind(first.get("time"))}
         optional: Any = tuple((name, kind) for name, kind in kinds.items() if name in first)
         rows = _decoder(features, optional).decode_lines(body)
-        return Uniform(rows, features, dict(optional)) if len(rows) == lines else None
+        return ObservationColumns(rows, features, dict(optional)) if len(rows) == lines else None
     except (ValueError, RecursionError):
         return None
 
 
-class Uniform:
+class ObservationColumns:
     def __init__(self, rows: list[Any], features: Kinds, optional: dict[str, type]) -> None:
         def column(name: str) -> list[Any]:
             return list(map(attrgetter(name), rows))

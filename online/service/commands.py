@@ -81,7 +81,7 @@ def changes_nothing(command: Any) -> bool:
     return command.args[1].get("id") is None
 
 
-def _events(body: bytes, table: columnar.Uniform | None, skipping: bool, state: State) -> Applied:
+def _events(body: bytes, table: columnar.ObservationColumns | None, skipping: bool, state: State) -> Applied:
     if table and (result := table.apply(state)):
         return result
     result = {"applied": 0, "duplicates": 0}

@@ -67,7 +67,7 @@ def apply(name: str, body: bytes, state: State) -> list[tuple[int, str]]:
     return learnt.refused
 
 
-class Feed:
+class SourceRunner:
     """One source in a thread of its own. After a failure it is opened again at its saved position."""
 
     def __init__(self, name: str, open_source: Callable[[], Source], store: Store) -> None:

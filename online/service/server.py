@@ -23,7 +23,7 @@ from online.service.app import create_app
 from online.service.front import Front
 from online.service.metrics import RequestMetrics, StoreMetrics
 from online.service.protocol import Protocol
-from online.service.runners import Feed
+from online.service.runners import SourceRunner
 from online.service.settings import ServiceSettings
 from online.storage.store import Store, WriteError
 from online.tracking.fleet.overview import overview
@@ -58,9 +58,12 @@ def serve(settings: ServiceSettings) -> None:
     )
     if settings.start_from:
         store.start_from(settings.start_from)
-    feeds = [Feed(name, partial(kind.open, name, settings), store) for name, kind in settings.sources.items()]
+    runners = [
+        SourceRunner(name, partial(kind.open, name, settings), store)
+        for name, kind in settings.sources.items()
+    ]
     registry, requests = CollectorRegistry(), RequestMetrics()
-    sources = SourceMetrics({feed.name: feed for feed in feeds}.items)
+    sources = SourceMetrics({source.name: source for source in runners}.items)
     for collector in (requests, StoreMetrics(store), sources, ProcessCollector(registry=None)):
         registry.register(collector)
     export.register(
@@ -68,7 +71,7 @@ def serve(settings: ServiceSettings) -> None:
         registry,
         max_streams=settings.max_exported_streams,
         max_alerts=settings.max_exported_alerts,
-        muted=lambda key: any(feed.in_the_past(key) for feed in feeds),
+        muted=lambda key: any(source.in_the_past(key) for source in runners),
     )
     config = uvicorn.Config(
         Front(create_app(store, registry), store, settings, requests),
@@ -99,14 +102,16 @@ def serve(settings: ServiceSettings) -> None:
         f"Serving {len(store.state.fleet):,} streams on http://{host}:{port}, with state in {settings.state}"
     )
     with listener, asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
-        runner.run(_run(_Server(config), listener, store, feeds, ready))
+        runner.run(_run(_Server(config), listener, store, runners, ready))
 
 
-async def _run(server: _Server, listener: socket.socket, store: Store, feeds: list[Feed], ready: str) -> None:
+async def _run(
+    server: _Server, listener: socket.socket, store: Store, runners: list[SourceRunner], ready: str
+) -> None:
     loop, stop = asyncio.get_running_loop(), threading.Event()
     writing, expiring = asyncio.create_task(store.run()), asyncio.create_task(_tick(store))
     writing.add_done_callback(lambda _: setattr(server, "should_exit", True))
-    threads = [threading.Thread(target=feed.run, args=(loop, stop), daemon=True) for feed in feeds]
+    threads = [threading.Thread(target=source.run, args=(loop, stop), daemon=True) for source in runners]
     for thread in threads:
         thread.start()
     try:

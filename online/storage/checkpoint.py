@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from msgspec import msgpack
 
-from online.features.packing import Desk
+from online.features.packing import Workspace
 from online.kernels.compiler.records import aligned_copy
 from online.state.archive import StateError
 from online.storage.database import Database, Row
@@ -91,12 +91,14 @@ class Checkpoint:
             self._rescued.append(self._pack(*waiting))
 
     def _pack(self, number: int, tracker: Tracker) -> Row:
-        core = tracker.core
-        case = id(tracker.settings), core.schema, len(core.words)
+        state = tracker.state
+        case = id(tracker.settings), state.schema, len(state.words)
         if case not in self._shapes:
             self._shapes[case] = json.dumps(saving.describe(tracker))
         alerts = json.dumps(tracker.log.dump() if tracker.log else None)
-        return number, msgpack.encode((self._shapes[case], alerts, core.words.astype("<f8", copy=False).data))
+        return number, msgpack.encode(
+            (self._shapes[case], alerts, state.words.astype("<f8", copy=False).data)
+        )
 
     def _write_lists(self, **lists: list[Any]) -> Iterator[Row]:
         parts: dict[str, list[int]] = {name: [] for name in lists}
@@ -121,12 +123,12 @@ def restore(database: Database, root: int, kind: type[Fleet] = Fleet) -> tuple[S
             raise StateError(f"{database.path} was written by a build of online with other state fields")
         lists = {name: [item for n in parts for item in read(n)] for name, parts in header["lists"].items()}
         shapes: dict[str, saving.Shape] = {}
-        trackers, desk = [], Desk()
+        trackers, workspace = [], Workspace()
         for shape, alerts, words in map(read, lists["records"]):
             if shape not in shapes:
                 shapes[shape] = saving.Shape(**json.loads(shape))
             words = aligned_copy(np.frombuffer(words, "<f8"))
-            trackers.append(shapes[shape].restore(words, json.loads(alerts), desk))
+            trackers.append(shapes[shape].restore(words, json.loads(alerts), workspace))
 
         fleet = kind(**header["settings"])
         labels = dict(zip(lists["labelled"], lists["labels"], strict=True))

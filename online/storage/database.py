@@ -23,7 +23,7 @@ _SCHEMA = f"""
     COMMIT;
 """
 
-Table = Literal["log", "records"]
+TableName = Literal["log", "records"]
 Row = tuple[int, bytes]
 
 
@@ -77,11 +77,11 @@ class Database:
     def root(self) -> int | None:
         return self._value("SELECT root FROM checkpoint")
 
-    def sizes(self, table: Table) -> dict[int, int]:
+    def sizes(self, table: TableName) -> dict[int, int]:
         """Bytes by number, in order."""
         return dict(self._sql.execute(f"SELECT number, length(data) FROM {table} ORDER BY number"))
 
-    def read(self, table: Table, number: int) -> bytes:
+    def read(self, table: TableName, number: int) -> bytes:
         row = self._sql.execute(f"SELECT crc, data FROM {table} WHERE number = ?", (number,)).fetchone()
         if row is None or crc32(row[1]) != row[0]:
             raise StateError(f"{self.path} is damaged: row {number} of {table} is missing or changed")
@@ -100,7 +100,7 @@ class Database:
             if root is not None:
                 self._sql.execute("UPDATE checkpoint SET root = ?", (root,))
 
-    def delete(self, table: Table, numbers: list[int]) -> None:
+    def delete(self, table: TableName, numbers: list[int]) -> None:
         self._sql.execute(f"DELETE FROM {table} WHERE number IN ({','.join(map(str, numbers))})")
 
     def _value(self, query: str) -> int:

@@ -9,7 +9,7 @@ from itertools import count
 from math import inf
 
 from online.storage.checkpoint import Checkpoint
-from online.storage.database import Database, Row, Table
+from online.storage.database import Database, Row, TableName
 from online.storage.state import State
 
 STEP_BYTES = 1 << 20
@@ -28,10 +28,10 @@ class Upkeep:
         self._database, self._checkpoint_bytes = database, checkpoint_bytes
         self._log, self._records = database.sizes("log"), database.sizes("records")
         self._numbers = count(max(self._records, default=0) + 1)
-        self._garbage: dict[Table, deque[tuple[int, int]]] = {"log": deque(), "records": deque()}
+        self._garbage: dict[TableName, deque[tuple[int, int]]] = {"log": deque(), "records": deque()}
         self._checkpoint: Checkpoint | None = None
         self._rows: list[Row] = []
-        self._deleting: tuple[Table, list[tuple[int, int]]] | None = None
+        self._deleting: tuple[TableName, list[tuple[int, int]]] | None = None
         self._seconds = self._not_before = 0.0
         self.position = max([position, *self._log])  # the last log entry
         self.checkpoints = self.log_bytes = 0

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from online.features.inputs import Labels, labels_of
-from online.features.packing import Desk
+from online.features.packing import Workspace
 from online.features.tables import Table
 from online.kernels import batch
 from online.kernels.compiler.records import Matrix, Vector
@@ -22,7 +22,7 @@ from online.tracking.intervals import checked_level, interval_of
 from online.tracking.report.report import Report, report_of
 from online.tracking.report.verdict import as_html
 from online.tracking.settings import Settings, validated
-from online.tracking.streams import Opening, new_model, open_stream
+from online.tracking.streams import FirstEvent, new_model, open_stream
 from online.tracking.tracker import Scores, Tracker
 from online.tracking.wrapped import Wrapped, split_batch
 
@@ -59,7 +59,7 @@ def _settings_of(model: Any, alpha: float | None, settings: dict[str, Any]) -> S
         if settings.get("memory", model.memory) != model.memory:
             raise ValueError("set memory on the AlphaRegressor itself")
     elif isinstance(model, Regressor):
-        implied = {"alpha": model._core.model.alpha}
+        implied = {"alpha": model._state.model.alpha}
     elif model is not None and not (hasattr(model, "learn_one") and hasattr(model, "predict_one")):
         raise TypeError(
             f"model must be a river regressor; for a {type(model).__name__}, pass its `prediction`s"
@@ -103,39 +103,39 @@ class Monitor:
         self.last_seen: float | None = None  # when the last event came, by the clock
         self._first_seen = now()
         self._wrapped = None if isinstance(self.model, Regressor) else Wrapped(self.model)
-        self._desk = Desk() if self._wrapped else self.model._core.desk
+        self._workspace = Workspace() if self._wrapped else self.model._state.workspace
         self._tracker: Tracker | None = None
 
     def predict_one(self, x: Any = None, time: Any = None) -> float:
         """The prediction for these features. Changes nothing."""
-        with self._desk.lock:
+        with self._workspace.lock:
             return self._serve(x, None, time)[0]
 
     def predict_interval(
         self, x: Any = None, level: float = 0.9, time: Any = None, prediction: float | None = None
     ) -> tuple[float, float]:
         """A range that holds the target with this frequency. It is unbounded for the first few events."""
-        with self._desk.lock:
+        with self._workspace.lock:
             _, tracker = self._serve(x, prediction, time)
-            return interval_of(tracker.stream, self._desk.event.served, checked_level(level))
+            return interval_of(tracker.stream, self._workspace.event.served, checked_level(level))
 
     def observe(
         self, x: Any, y: Any, prediction: Any = None, time: Any = None, model_version: Any = None
     ) -> float:
         """Score the prediction for an event, then learn it. Returns the prediction that was scored."""
-        lock = self._desk.lock
+        lock = self._workspace.lock
         lock.acquire()  # `with` would add a tenth to the time
         try:
             tracker = self._tracker or self._open(prediction is not None, x, time)
             if self._wrapped:
-                x, prediction = self._wrapped.predict(tracker.core, x, prediction)
+                x, prediction = self._wrapped.predict(tracker.state, x, prediction)
             served, attend = tracker.observe(x, y, prediction, time, model_version)
             if self._tracker is None:
                 self._install(tracker)
             self.last_seen = now()
             changed = tracker.attend() if attend else None
             if self._wrapped:
-                self._wrapped.learn(self._desk.event)
+                self._wrapped.learn(self._workspace.event)
         finally:
             lock.release()
         if changed:
@@ -155,18 +155,18 @@ class Monitor:
         return Scores(*self._run(X, labels_of(y, prediction, time, model_version), batch.SCORES))
 
     def report(self) -> Report:
-        with self._desk.lock:
+        with self._workspace.lock:
             tracker = self._tracker
             if tracker is None:
                 return report_of(None, self.settings, False)
-            core = tracker.core.copy(self._desk)
+            state = tracker.state.copy(self._workspace)
             stale = tracker.is_stale(self._first_seen, self.last_seen or self._first_seen, now())
-        return report_of(core, self.settings, stale)
+        return report_of(state, self.settings, stale)
 
     @property
     def alerts(self) -> list[Alert]:
         """The last 1,000 alerts, oldest first."""
-        with self._desk.lock:
+        with self._workspace.lock:
             return self._tracker.alerts if self._tracker else []
 
     def _repr_html_(self) -> str:
@@ -181,9 +181,9 @@ class Monitor:
             )
         model = self.model._get_params()
         header = {"settings": self.settings.model_dump(mode="json"), "model": model, "note": note}
-        with self._desk.lock:
+        with self._workspace.lock:
             trackers = [self._tracker] if self._tracker else []
-            if not trackers and self.model._core.model.columns.count:
+            if not trackers and self.model._state.model.columns.count:
                 raise ValueError(
                     "the monitor has not taken over its trained model yet; observe an event first"
                 )
@@ -194,13 +194,13 @@ class Monitor:
         cls, path: saving.Location, *, on_alert: Callable[[Alert], None] | None = None, **settings: Any
     ) -> Self:
         """Resume exactly where `save` left off. Any settings given must be those that were saved."""
-        desk = Desk()
+        workspace = Workspace()
         with Path(path).open("rb") as file:
-            header, trackers = saving.read(file, str(path), "Monitor", desk)
+            header, trackers = saving.read(file, str(path), "Monitor", workspace)
         with saving.refusing_damage(str(path)):
             saved = validated(Settings, header["settings"])
             model = new_model(saved).clone(header["model"])
-            model._core.desk = desk
+            model._state.workspace = workspace
             monitor = cls(model, on_alert=on_alert, **saved.model_dump(exclude={"model"}))
             monitor.note = header["note"]
         saving.require_same(saved, settings, str(path))
@@ -210,19 +210,21 @@ class Monitor:
 
     def _open(self, supplied: bool, x: Any, time: Any) -> Tracker:
         """The stream that this first event would start. It is installed only once the event proves valid."""
-        opening = Opening.of(supplied or bool(self._wrapped), x, time)
-        core = open_stream(self.settings, opening, None if self._wrapped else self.model._core, self._desk)
-        return Tracker(self.settings, core, opening.watching)
+        first_event = FirstEvent.of(supplied or bool(self._wrapped), x, time)
+        state = open_stream(
+            self.settings, first_event, None if self._wrapped else self.model._state, self._workspace
+        )
+        return Tracker(self.settings, state, first_event.watching)
 
     def _install(self, tracker: Tracker) -> None:
         self._tracker = tracker
         if not tracker.watching:
-            self.model._core = tracker.core
+            self.model._state = tracker.state
 
     def _serve(self, x: Any, prediction: Any, time: Any) -> tuple[float, Tracker]:
         tracker = self._tracker or self._open(prediction is not None, x, time)
         if self._wrapped:
-            x, prediction = self._wrapped.predict(tracker.core, x, prediction)
+            x, prediction = self._wrapped.predict(tracker.state, x, prediction)
         return tracker.serve(x, prediction, time), tracker
 
     def _run(self, X: Any, labels: Labels, outputs: int) -> Matrix:
@@ -230,23 +232,23 @@ class Monitor:
         scores, changed = np.empty((outputs, table.rows)), list[Alert]()
         if not table.rows:
             return scores
-        with self._desk.lock:
+        with self._workspace.lock:
             first_time = next(iter(labels.times), None)
             tracker = self._tracker or self._open(len(labels.given) > 0, table.fields, first_time)
             if len(labels.given):
                 (self._wrapped or tracker).refuse_prediction()
-            core, encoded = tracker.core, table.encode(tracker.core.schema.encoding)
-            core.adopt(encoded.extend(core.schema))
+            state, encoded = tracker.state, table.encode(tracker.state.schema.encoding)
+            state.adopt(encoded.extend(state.schema))
             self._install(tracker)
             if self._wrapped:
                 labels = labels._replace(given=np.empty(table.rows))
-            inputs = encoded.places([core.schema]), encoded.values, labels, scores
+            inputs = encoded.places([state.schema]), encoded.values, labels, scores
 
             def take_in(start: int, stop: int) -> None:
                 while start < stop:
-                    memory = np.array([[core.words.ctypes.data, len(core.words)]])
+                    memory = np.array([[state.words.ctypes.data, len(state.words)]])
                     start = batch.observe_rows.call(
-                        memory, _NONE, _NONE, self._desk.words, *inputs, start, stop
+                        memory, _NONE, _NONE, self._workspace.words, *inputs, start, stop
                     )
                     if start < stop:
                         changed.extend(tracker.attend())
@@ -254,9 +256,9 @@ class Monitor:
 
             if self._wrapped:
                 for row, x in enumerate(dicts):
-                    labels.given[row] = self._wrapped.predict(core, x, None)[1]
+                    labels.given[row] = self._wrapped.predict(state, x, None)[1]
                     take_in(row, row + 1)
-                    self._wrapped.learn(self._desk.event)
+                    self._wrapped.learn(self._workspace.event)
             else:
                 take_in(0, table.rows)
             self.last_seen = now()

@@ -8,14 +8,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from online.features.packing import Desk
+from online.features.packing import Workspace
 from online.features.schema import Schema, name_of, schema_of
 from online.kernels.compiler.records import Words, layout, leaves
 from online.kernels.detect.weekly import HOURS
 from online.kernels.predict.lags import DAILY_HARMONICS, WEEKLY_HARMONICS
 from online.kernels.stream import Stream
 from online.predictors import model_state
-from online.predictors.model_state import Core
+from online.predictors.model_state import ModelState
 from online.state import archive
 from online.state.archive import StateError
 from online.tracking.alerts.log import AlertLog
@@ -33,13 +33,13 @@ def fields_digest() -> str:
 
 
 def describe(tracker: Tracker) -> dict[str, Any]:
-    schema = tracker.core.schema
+    schema = tracker.state.schema
     for column in schema.columns:
         if not all(isinstance(field, (str, int, np.integer)) for field, _ in column):
             raise TypeError(f"feature {name_of(column)!r} cannot be saved: a name must be text or an integer")
     return {
         "settings": tracker.settings.model_dump(mode="json"),
-        "sizes": tracker.core.sizes,
+        "sizes": tracker.state.sizes,
         "columns": schema.columns,
         "numeric": sorted(schema.numeric, key=str),
     }
@@ -51,13 +51,13 @@ def write(file: IO[bytes], kind: str, trackers: Sequence[Tracker], header: dict[
     streams = []
     for tracker in trackers:
         number = numbers.setdefault(
-            (id(tracker.settings), tracker.core.schema, len(tracker.core.words)), len(shapes)
+            (id(tracker.settings), tracker.state.schema, len(tracker.state.words)), len(shapes)
         )
         if number == len(shapes):
             shapes.append(describe(tracker))
         streams.append([number, tracker.log.dump() if tracker.log else None])
     header = {"kind": kind, "fields": fields_digest(), "shapes": shapes, "streams": streams, **header}
-    archive.write(file, header, [tracker.core.words for tracker in trackers])
+    archive.write(file, header, [tracker.state.words for tracker in trackers])
 
 
 @contextmanager
@@ -70,7 +70,7 @@ def refusing_damage(name: str) -> Iterator[None]:
         raise StateError(f"{name} is damaged: {error}") from error
 
 
-def read(file: IO[bytes], name: str, kind: str, desk: Desk) -> tuple[dict[str, Any], list[Tracker]]:
+def read(file: IO[bytes], name: str, kind: str, workspace: Workspace) -> tuple[dict[str, Any], list[Tracker]]:
     header, records = archive.read(file, name)
     with refusing_damage(name):
         if header["kind"] != kind:
@@ -79,7 +79,7 @@ def read(file: IO[bytes], name: str, kind: str, desk: Desk) -> tuple[dict[str, A
             raise StateError(f"{name} was written by a build of online with other state fields")
         shapes = [Shape(**shape) for shape in header["shapes"]]
         pairs = zip(header["streams"], records, strict=True)
-        return header, [shapes[number].restore(words, alerts, desk) for (number, alerts), words in pairs]
+        return header, [shapes[number].restore(words, alerts, workspace) for (number, alerts), words in pairs]
 
 
 class Shape:
@@ -104,7 +104,7 @@ class Shape:
         self.values = np.concatenate([self.layout.span_values, list(counts.values())])
         self.history = np.array([at[f"history.{name}"] for name in ("first_column", "watching", "seasons")])
 
-    def restore(self, words: Words, alerts: Any, desk: Desk) -> Tracker:
+    def restore(self, words: Words, alerts: Any, workspace: Workspace) -> Tracker:
         integers = words.view(np.int64)
         if len(words) != self.layout.words or (integers[self.positions] != self.values).any():
             raise ValueError("a stream does not have the shape that its header gives")
@@ -112,9 +112,9 @@ class Shape:
         own = bool(watching) + self.sizes["lags"] + 2 * (DAILY_HARMONICS + WEEKLY_HARMONICS) * bool(seasons)
         if not 0 <= first <= self.sizes["width"] - own or self.sizes["week"] != HOURS * seasons:
             raise ValueError("a stream's lags or seasons lie outside its columns")
-        core = Core(Stream, self.schema, self.sizes, words, desk)
-        core.monitored = separate_ledger
-        return Tracker(self.settings, core, bool(watching), None if alerts is None else AlertLog(alerts))
+        state = ModelState(Stream, self.schema, self.sizes, words, workspace)
+        state.monitored = separate_ledger
+        return Tracker(self.settings, state, bool(watching), None if alerts is None else AlertLog(alerts))
 
 
 def require_same(saved: Settings, wanted: dict[str, Any], name: str) -> None:

@@ -5,7 +5,7 @@ from math import inf, isnan, nan
 from typing import Any, NamedTuple, Self
 
 from online.features.inputs import seconds_of
-from online.features.packing import Desk
+from online.features.packing import Workspace
 from online.features.schema import Column, Encoding, built_in, schema_of
 from online.kernels.compiler.records import layout
 from online.kernels.detect.weekly import HOURS
@@ -14,7 +14,7 @@ from online.kernels.predict import predictor as kinds
 from online.kernels.predict.lags import DAILY_HARMONICS, WEEKLY_HARMONICS
 from online.kernels.stream import Stream
 from online.predictors import regressors
-from online.predictors.model_state import Core
+from online.predictors.model_state import ModelState
 from online.tracking.alerts.log import configure
 from online.tracking.settings import Settings
 
@@ -22,7 +22,7 @@ DEFAULT_LAGS = 3
 PREDICTION = built_in("prediction")
 
 
-class Opening(NamedTuple):
+class FirstEvent(NamedTuple):
     """What a stream's first event fixes."""
 
     watching: bool
@@ -57,15 +57,17 @@ def _own_columns(watching: bool, lags: int, seasons: bool) -> list[Column]:
     return columns
 
 
-def open_stream(settings: Settings, opening: Opening, predictor: Core | None, desk: Desk) -> Core:
+def open_stream(
+    settings: Settings, first_event: FirstEvent, predictor: ModelState | None, workspace: Workspace
+) -> ModelState:
     """A new stream. If it predicts, it starts from a copy of `predictor`, or from a new model."""
-    if opening.watching:
-        predictor = regressors.new_core(kinds.CORRECTIONS, settings.alpha)
+    if first_event.watching:
+        predictor = regressors.new_state(kinds.CORRECTIONS, settings.alpha)
     elif predictor is None:
-        predictor = new_model(settings)._core
-    bare = not (opening.watching or opening.has_features or settings.model == "mean")
+        predictor = new_model(settings)._state
+    bare = not (first_event.watching or first_event.has_features or settings.model == "mean")
     lags = DEFAULT_LAGS * bare if settings.lags is None else settings.lags
-    seasons = bare and opening.has_time if settings.seasons is None else settings.seasons
+    seasons = bare and first_event.has_time if settings.seasons is None else settings.seasons
 
     sizes = {
         "width": predictor.sizes["width"],
@@ -79,40 +81,40 @@ def open_stream(settings: Settings, opening: Opening, predictor: Core | None, de
     stream.model.runs_long = 1
     lowest, highest = settings.bounds
     stream.lowest, stream.highest = -inf if lowest is None else lowest, inf if highest is None else highest
-    stream.history.watching, stream.history.lags, stream.history.seasons = opening.watching, lags, seasons
+    stream.history.watching, stream.history.lags, stream.history.seasons = first_event.watching, lags, seasons
     stream.ledger.alpha = settings.alpha
     stream.ledger.separate = stream.model.columns.count > 0 or stream.model.alpha != settings.alpha
     stream.radii.envelope.given_radius = settings.parameter_radius or 0.0
     configure(stream.alarm, settings)
 
     schema = schema_of(encoding_of(settings), predictor.schema.columns, predictor.schema.numeric)
-    core = Core(Stream, schema, sizes, stream.words, Desk())
-    core.monitored = separate_ledger
-    if own := _own_columns(opening.watching, lags, seasons):
-        core.adopt(schema.admit(own))
-        first = core.schema.place(own[0])
-        if list(core.schema.columns[first : first + len(own)]) != own:
+    state = ModelState(Stream, schema, sizes, stream.words, Workspace())
+    state.monitored = separate_ledger
+    if own := _own_columns(first_event.watching, lags, seasons):
+        state.adopt(schema.admit(own))
+        first = state.schema.place(own[0])
+        if list(state.schema.columns[first : first + len(own)]) != own:
             raise ValueError(
                 "the model was trained by a monitor with other lags or seasons; use the same ones"
             )
-        Stream(core.words).history.first_column = first
-        core.model.columns.when_absent[first : first + len(own)] = nan  # for the model when used alone
-    make_room(core)
-    return core.copy(desk)
+        Stream(state.words).history.first_column = first
+        state.model.columns.when_absent[first : first + len(own)] = nan  # for the model when used alone
+    make_room(state)
+    return state.copy(workspace)
 
 
-def make_room(core: Core) -> None:
-    regressors.make_room(core)
-    ledger = Stream(core.words).ledger
+def make_room(state: ModelState) -> None:
+    regressors.make_room(state)
+    ledger = Stream(state.words).ledger
     if ledger.separate and ledger.alpha < 2:
-        core.make_room(lambda: Stream(core.words).ledger.sample, "ledger_rows")
+        state.make_room(lambda: Stream(state.words).ledger.sample, "ledger_rows")
 
 
-def separate_ledger(core: Core) -> None:
+def separate_ledger(state: ModelState) -> None:
     """The model is about to learn an event that the monitor will not see, so the ledger needs its own fit."""
-    if not Stream(core.words).ledger.separate:
-        core.resize(ledger_rows=core.sizes["rows"])
-        stream = Stream(core.words)
+    if not Stream(state.words).ledger.separate:
+        state.resize(ledger_rows=state.sizes["rows"])
+        stream = Stream(state.words)
         stream.ledger.fit.copy_from(stream.model.long)
         stream.ledger.sample.copy_from(stream.model.sample)
         stream.ledger.separate = 1

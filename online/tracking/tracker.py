@@ -8,7 +8,7 @@ from online.kernels import stream as kernels
 from online.kernels.compiler.intake import UNREAD
 from online.kernels.compiler.records import Vector
 from online.kernels.stream import Stream
-from online.predictors.model_state import Core
+from online.predictors.model_state import ModelState
 from online.tracking.alerts.log import Alert, AlertLog
 from online.tracking.settings import Settings
 from online.tracking.status import is_stale, usual_gap
@@ -26,14 +26,16 @@ class Scores(NamedTuple):
 
 
 class Tracker:
-    __slots__ = ("core", "log", "settings", "watching")
+    __slots__ = ("log", "settings", "state", "watching")
 
-    def __init__(self, settings: Settings, core: Core, watching: bool, log: AlertLog | None = None) -> None:
-        self.settings, self.core, self.watching, self.log = settings, core, watching, log
+    def __init__(
+        self, settings: Settings, state: ModelState, watching: bool, log: AlertLog | None = None
+    ) -> None:
+        self.settings, self.state, self.watching, self.log = settings, state, watching, log
 
     @property
     def stream(self) -> Stream:
-        return Stream(self.core.words)
+        return Stream(self.state.words)
 
     @property
     def alerts(self) -> list[Alert]:
@@ -49,44 +51,44 @@ class Tracker:
         """The prediction that was scored, and whether to `attend`. A bad event changes nothing."""
         if prediction is not None and not self.watching:
             self.refuse_prediction()
-        core, call = self.core, kernels.observe_one.call
+        state, call = self.state, kernels.observe_one.call
         seconds = nan if time is None else seconds_of(time)
         code = 0.0 if version is None else version_code(version)
-        places, fields = core.plan
-        result = call(core.words, core.desk.words, places, fields, x, y, prediction, seconds, code)
+        places, fields = state.plan
+        result = call(state.words, state.workspace.words, places, fields, x, y, prediction, seconds, code)
         if result[1] == UNREAD:
-            places = core.load(x, y, prediction, seconds, True)
-            result = call(core.words, core.desk.words, places, None, None, None, None, seconds, code)
+            places = state.load(x, y, prediction, seconds, True)
+            result = call(state.words, state.workspace.words, places, None, None, None, None, seconds, code)
         return result
 
     def observe_late(self) -> tuple[float, int]:
-        """`observe` for the event that is already on the desk, as it was served."""
-        core = self.core
+        """`observe` for the event that is already in the workspace, as it was served."""
+        state = self.state
         return kernels.observe_one.call(
-            core.words, core.desk.words, core.plan[0], *[None] * 4, nan, kernels.LATE
+            state.words, state.workspace.words, state.plan[0], *[None] * 4, nan, kernels.LATE
         )
 
     def serve(self, x: Any, prediction: Any, time: Any, learning: bool = False) -> float:
-        """Predict, and leave what was served on the desk. `learning` gives new features a column."""
+        """Predict, and leave what was served in the workspace. `learning` gives new features a column."""
         if prediction is not None:
             self.refuse_prediction()
         elif self.watching:
             raise ValueError(
                 "this stream watches your model's predictions, and makes none; pass `prediction`"
             )
-        core, call, seconds = self.core, kernels.serve_one.call, nan if time is None else seconds_of(time)
-        places, fields = core.plan
-        served = call(core.words, core.desk.words, places, fields, x, prediction, seconds)
+        state, call, seconds = self.state, kernels.serve_one.call, nan if time is None else seconds_of(time)
+        places, fields = state.plan
+        served = call(state.words, state.workspace.words, places, fields, x, prediction, seconds)
         if isnan(served):
-            places = core.load(x, nan, prediction, seconds, learning)
-            served = call(core.words, core.desk.words, places, None, None, None, seconds)
+            places = state.load(x, nan, prediction, seconds, learning)
+            served = call(state.words, state.workspace.words, places, None, None, None, seconds)
         return served
 
     def attend(self) -> list[Alert]:
         """Do what a step asked Python for. Returns the alerts that are new or have changed."""
-        make_room(self.core)
+        make_room(self.state)
         self.log = self.log or AlertLog()
-        return self.log.update(self.stream, self.core.schema.names)
+        return self.log.update(self.stream, self.state.schema.names)
 
     def is_stale(self, first_seen: float, last_seen: float, now: float) -> bool:
         stream = self.stream

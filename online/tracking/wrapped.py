@@ -12,7 +12,7 @@ from online.features.series import as_list
 from online.features.tables import Table, array_columns, columns_of
 from online.kernels.event import Event
 from online.kernels.linear.columns import LARGEST
-from online.predictors.model_state import Core
+from online.predictors.model_state import ModelState
 
 TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
 
@@ -46,16 +46,16 @@ class Wrapped:
     def refuse_prediction(self) -> None:
         raise ValueError("this monitor asks its river model for predictions; it takes no other")
 
-    def predict(self, core: Core, x: Any, supplied: Any) -> tuple[Any, float]:
+    def predict(self, state: ModelState, x: Any, supplied: Any) -> tuple[Any, float]:
         """The features that the monitor can use, and the prediction. Dates and times go to the model alone."""
         if supplied is not None:
             self.refuse_prediction()
         usable = {k: v for k, v in x.items() if not isinstance(v, TIMES)} if isinstance(x, Mapping) else x
-        core.load(usable, nan, nan, nan, False)  # refuses a bad event before the model meets it
+        state.load(usable, nan, nan, nan, False)  # refuses a bad event before the model meets it
         self._features = dict(x or {})
         for field, value in (usable or {}).items():
             if not isinstance(value, str) and not abs(as_number(field, value)) <= LARGEST:
-                self._fill_in(core, field)
+                self._fill_in(state, field)
         return usable, as_number("the model's prediction", self.model.predict_one(self._features))
 
     def learn(self, event: Event) -> None:
@@ -63,9 +63,9 @@ class Wrapped:
         if not isnan(event.loss) or (not abs(event.given) <= LARGEST and abs(event.y) <= LARGEST):
             self.model.learn_one(self._features, event.y)
 
-    def _fill_in(self, core: Core, field: Any) -> None:
-        columns, place = core.model.columns, core.schema.place(((field, None),))
-        seen = columns.count - columns.missing[place] if field in core.schema.numeric else 0
+    def _fill_in(self, state: ModelState, field: Any) -> None:
+        columns, place = state.model.columns, state.schema.place(((field, None),))
+        seen = columns.count - columns.missing[place] if field in state.schema.numeric else 0
         if seen:
             self._features[field] = float(columns.origin[place] + columns.total[place] / seen)
         else:

@@ -38,7 +38,7 @@ def test_block_sums_match_a_naive_computation():
         if len(block) > np.sqrt(closed) / 4:
             blocks.append(np.sum(block, axis=0))
             closed, block = t + 1, []
-    sums, scores = np.array(blocks), Stream(monitor._tracker.core.words).radii.scores
+    sums, scores = np.array(blocks), Stream(monitor._tracker.state.words).radii.scores
     trails = [sum((0.85 ** (b - 1 - a) * sums[a] for a in range(b)), np.zeros(4)) for b in range(len(sums))]
     assert np.tril(scores.squares) == pytest.approx(np.tril(sums.T @ sums))
     assert scores.with_previous == pytest.approx((sums[1:] * sums[:-1]).sum(axis=0))

@@ -46,7 +46,7 @@ def drive(store, entries, after=lambda: None):
 def whole(state):
     fleet = state.fleet
     streams = {
-        key: (tracker.core.words.tobytes(), tracker.core.schema.columns, tracker.alerts, fleet.labels(key))
+        key: (tracker.state.words.tobytes(), tracker.state.schema.columns, tracker.alerts, fleet.labels(key))
         for key, tracker in zip(fleet.roster.keys, fleet.roster.trackers, strict=True)
     }
     seen = fleet.roster.last_seen[: len(fleet)].tolist()
@@ -155,7 +155,7 @@ def test_a_command_that_ran_out_of_memory_is_not_left_for_a_replay(tmp_path):
 
 
 def test_restored_streams_are_aligned_as_new_ones_are(used):
-    assert {tracker.core.words.ctypes.data % 64 for tracker in recovered(used).fleet.roster.trackers} == {0}
+    assert {tracker.state.words.ctypes.data % 64 for tracker in recovered(used).fleet.roster.trackers} == {0}
 
 
 def test_the_database_and_the_replay_stay_bounded(tmp_path):

@@ -20,7 +20,7 @@ from online.kernels.detect.usual import BLOCK, Usual, clip, close_block, forget_
 from online.kernels.linear.fit import Fit
 from online.kernels.linear.gate import Gate
 from online.kernels.linear.loss import slope
-from online.kernels.predict.lags import History, added_columns
+from online.kernels.predict.lags import Lags, added_columns
 from online.kernels.predict.predictor import Predictor
 from online.kernels.watch.corrections import (
     FITS,
@@ -116,7 +116,7 @@ def _try_on_watched(alarm: Alarm, model: Predictor, served: float, hours: float,
 
 
 @inline
-def whitener(alarm: Alarm, model: Predictor, history: History) -> tuple[Fit, float]:
+def whitener(alarm: Alarm, model: Predictor, history: Lags) -> tuple[Fit, float]:
     """The fit whose innovations the slopes are in, and its total weight. For a predicted stream it has no lags."""
     if alarm.watching or (model.columns.intercept and added_columns(history) == 0):
         return model.long, 1 / model.long.precision[0] if model.long.precision[0] > 0 else 0.0
@@ -144,7 +144,7 @@ def passes_over(alarm: Alarm, gate: Gate, events: int, y: float) -> bool:
 def assess(
     alarm: Alarm,
     model: Predictor,
-    history: History,
+    history: Lags,
     y: float,
     served: float,
     time: float,

@@ -16,7 +16,7 @@ from online.kernels.detect.usual import FAR, clip
 from online.kernels.detect.weekly import Weekly, learn_week, weekly_offset
 from online.kernels.linear.columns import Columns
 from online.kernels.linear.fit import Fit, back_substitute, predict, rotate
-from online.kernels.predict.lags import History, added_columns
+from online.kernels.predict.lags import Lags, added_columns
 from online.kernels.predict.predictor import Predictor
 
 # A fit of this weight learns only some events: one in so many, and those that are unlike the rest.
@@ -89,7 +89,7 @@ def _fit_row(baseline: Baseline, columns: Columns, first: int, target: float, in
 def depart(
     baseline: Baseline,
     model: Predictor,
-    history: History,
+    history: Lags,
     y: float,
     hours: float,
     distance: float,

@@ -10,7 +10,7 @@ DAY, WEEK = 86400.0, 604800.0
 DAILY_HARMONICS, WEEKLY_HARMONICS = 4, 2
 
 
-class History(Record):
+class Lags(Record):
     first_column: int
     watching: int
     lags: int
@@ -24,7 +24,7 @@ class History(Record):
 
 
 @inline
-def added_columns(history: History) -> int:
+def added_columns(history: Lags) -> int:
     """How many columns, from `first_column` on, are not the user's features."""
     return history.watching + history.lags + 2 * (DAILY_HARMONICS + WEEKLY_HARMONICS) * history.seasons
 
@@ -49,7 +49,7 @@ def _fill_season(
 
 
 @inline
-def fill(history: History, raw: Vector, given: float, time: float) -> None:
+def fill(history: Lags, raw: Vector, given: float, time: float) -> None:
     column = history.first_column
     if history.watching:
         raw[column] = given
@@ -65,7 +65,7 @@ def fill(history: History, raw: Vector, given: float, time: float) -> None:
 
 
 @inline
-def remember(history: History, y: float, time: float, number: float) -> None:
+def remember(history: Lags, y: float, time: float, number: float) -> None:
     if not isnan(time):
         if history.timed == 0:
             history.first_time = history.last_time = time

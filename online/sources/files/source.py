@@ -16,7 +16,7 @@ from online.sources.files.feed import MAX_RECORD_BYTES, STANDARD_INPUT, Feed, co
 from online.sources.files.layouts import Layout, find_layout, restore_layout, store_layout
 from online.sources.files.options import Roles, Spelling
 from online.sources.files.parquet import open_parquet
-from online.sources.files.table import Table
+from online.sources.files.table import TableReader
 
 _POLL_SECONDS = 0.1
 _PARQUET = b"PAR1"
@@ -55,7 +55,7 @@ class FileSource(Source):
         # Rotated copies are bookmarked under this path too, so that a later run looks for their successors.
         self._place = str(self._path.resolve()) if self._is_file else ""
         self._tally = Tally()
-        self._table = Table(roles, self._spelling, self._tally)
+        self._table = TableReader(roles, self._spelling, self._tally)
         self._bookmarks = Bookmarks()
         self._stop = Event()
 
@@ -69,7 +69,7 @@ class FileSource(Source):
                 raise SourceError(
                     "The saved state was learnt from another kind of source. Use a new --state."
                 )
-            self._table = Table(self._roles, self._spelling, self._tally, position["table"])
+            self._table = TableReader(self._roles, self._spelling, self._tally, position["table"])
             self._bookmarks, self.name = Bookmarks(position["files"]), position["name"]
         with closing(Feed(self._path, self._spelling.encoding, self._follow)) as feed:
             magic = feed.magic()

@@ -15,7 +15,7 @@ from online.sources.files.suspicions import suspicions
 from online.sources.files.timeline import Timeline
 
 
-class Table:
+class TableReader:
     """Reads the frames of one input in turn. Each has the column `LINE`; the others may hold any type.
 
     A column is judged once, by its first values. `memory` carries those judgements to a later run, so that

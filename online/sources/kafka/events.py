@@ -22,7 +22,7 @@ class BadMessage(ValueError):
     """Its first argument is the kind of fault, which holds no text from the message."""
 
 
-class Event(NamedTuple):
+class KafkaEvent(NamedTuple):
     key: str
     x: dict[str, float | str]
     y: float
@@ -46,7 +46,7 @@ class Decoder:
         self._excluded = set(settings.exclude)
         self.features: dict[str, None] = {}  # the names seen so far, in order
 
-    def decode(self, value: bytes | None, key: bytes | None, partition: int, offset: int) -> Event:
+    def decode(self, value: bytes | None, key: bytes | None, partition: int, offset: int) -> KafkaEvent:
         settings = self._settings
         try:
             record = from_json((value or b"").removeprefix(b"\xef\xbb\xbf"))
@@ -64,7 +64,7 @@ class Decoder:
             record.get("labels"),
         )
         watched = settings.prediction or prediction is not None
-        return Event(
+        return KafkaEvent(
             self._key_of(record, key),
             self._features(record),
             _number(record[settings.target], "target"),

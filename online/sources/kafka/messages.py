@@ -14,7 +14,7 @@ from pydantic_core import from_json, to_json
 
 from online.sources import learning
 from online.sources.base import Batch
-from online.sources.kafka.events import Event
+from online.sources.kafka.events import KafkaEvent
 from online.tracking.alerts.log import Alert
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.tracker import Scores
@@ -24,12 +24,14 @@ Record = Sequence[str]  # topic, key and value
 
 @dataclass(frozen=True)
 class Messages(Batch):
-    events: Sequence[Event] = ()
+    events: Sequence[KafkaEvent] = ()
     output_topic: str | None = None
     alert_topic: str | None = None
 
     @classmethod
-    def of(cls, events: Sequence[Event], history: bool, position: Any, topics: Sequence[str | None]) -> Self:
+    def of(
+        cls, events: Sequence[KafkaEvent], history: bool, position: Any, topics: Sequence[str | None]
+    ) -> Self:
         given: dict[str, Any] = {"events": events, "output_topic": topics[0], "alert_topic": topics[1]}
         return cls(**_columns(events) | given, history=history, position=position)
 
@@ -39,7 +41,7 @@ class Messages(Batch):
     @classmethod
     def from_bytes(cls, body: bytes) -> Self:
         events, *rest = from_json(body)
-        return cls.of([Event(*event) for event in events], *rest)
+        return cls.of([KafkaEvent(*event) for event in events], *rest)
 
     def learn(self, fleet: Fleet, before: Any) -> learning.Learnt:
         """`before` is the position that the previous batch was learnt to."""
@@ -104,7 +106,7 @@ def _still_firing(fleet: Fleet, keys: set[str], told: list[tuple[str, Alert]]) -
                 yield key, alert
 
 
-def _parts(events: Sequence[Event]) -> list[tuple[np.ndarray, Batch]]:
+def _parts(events: Sequence[KafkaEvent]) -> list[tuple[np.ndarray, Batch]]:
     """Events may differ in their features. Those of one shape share a table, if that keeps each stream's order."""
     parts: list[list[int]] = []
     newest: dict[Any, int] = {}  # by shape
@@ -120,7 +122,7 @@ def _parts(events: Sequence[Event]) -> list[tuple[np.ndarray, Batch]]:
     return [(np.array(rows), _table([events[row] for row in rows])) for rows in parts]
 
 
-def _columns(events: Sequence[Event]) -> dict[str, Any]:
+def _columns(events: Sequence[KafkaEvent]) -> dict[str, Any]:
     return {
         "target": np.array([event.y for event in events]),
         "keys": pl.Series([event.key for event in events], dtype=pl.String),
@@ -128,7 +130,7 @@ def _columns(events: Sequence[Event]) -> dict[str, Any]:
     }
 
 
-def _table(events: Sequence[Event]) -> Batch:
+def _table(events: Sequence[KafkaEvent]) -> Batch:
     first, versions = events[0], [event.version for event in events]
     return Batch(
         **_columns(events),

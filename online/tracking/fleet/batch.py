@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from online.features.inputs import Labels
-from online.features.packing import Desk
+from online.features.packing import Workspace
 from online.features.schema import Encoding, Schema
 from online.features.series import Coded, Indices, code_text
 from online.features.tables import Encoded, Table
@@ -18,15 +18,15 @@ from online.kernels.compiler.records import Matrix
 from online.kernels.event import Event
 from online.tracking.alerts.log import Alert
 from online.tracking.fleet.roster import Roster, text_of
-from online.tracking.streams import Opening, full_bytes
+from online.tracking.streams import FirstEvent, full_bytes
 from online.tracking.tracker import Tracker
 
 ROWS_PER_THREAD = 5000  # fewer are done before a thread has started
 
 
 class FleetBatch:
-    def __init__(self, roster: Roster, desk: Desk, keys: Any, X: Any, labels: Labels) -> None:
-        self.roster, self.desk, self.labels = roster, desk, labels
+    def __init__(self, roster: Roster, workspace: Workspace, keys: Any, X: Any, labels: Labels) -> None:
+        self.roster, self.workspace, self.labels = roster, workspace, labels
         self.table = Table(X, len(labels.y))
         coded = keys if isinstance(keys, Coded) else code_text(keys, "keys", partial(text_of, "a key"))
         self.codes, self.keys = coded
@@ -46,7 +46,7 @@ class FleetBatch:
             self._encoded[schema.encoding] = self.table.encode(schema.encoding)
         return self._encoded[schema.encoding]
 
-    def admit(self, blank_for: Callable[[str, Opening], Tracker], now: float) -> None:
+    def admit(self, blank_for: Callable[[str, FirstEvent], Tracker], now: float) -> None:
         """Make the new streams and columns, or raise with nothing changed."""
         roster, labels = self.roster, self.labels
         roster.refresh()
@@ -59,16 +59,17 @@ class FleetBatch:
             if len(labels.times)
             else np.zeros(len(new), bool)
         )
-        openings = [
-            Opening(len(labels.given) > 0, bool(self.table.fields), has_time) for has_time in (False, True)
+        first_events = [
+            FirstEvent(len(labels.given) > 0, bool(self.table.fields), has_time) for has_time in (False, True)
         ]
         blanks = [
-            blank_for(name, openings[has_time]) for name, has_time in zip(names, timed.tolist(), strict=True)
+            blank_for(name, first_events[has_time])
+            for name, has_time in zip(names, timed.tolist(), strict=True)
         ]
 
         identities = np.empty(len(self.keys), np.int64)
         identities[self.slots >= 0] = roster.schemas[self.slots[self.slots >= 0]]
-        identities[new] = [id(blank.core.schema) for blank in blanks]
+        identities[new] = [id(blank.state.schema) for blank in blanks]
         blank_of = dict(zip(new.tolist(), blanks, strict=True))
 
         def tracker_of(code: int) -> Tracker:
@@ -78,16 +79,16 @@ class FleetBatch:
         growth: dict[tuple[int, Schema, bool], int] = {}
         size = 0
         for code in wider.keys() | blank_of.keys():
-            core = tracker_of(code).core
-            case = id(core.sizes), wider.get(code, core.schema), code in blank_of
+            state = tracker_of(code).state
+            case = id(state.sizes), wider.get(code, state.schema), code in blank_of
             if case not in growth:
-                held = 0 if code in blank_of else full_bytes(core.sizes, core.sizes["width"])
-                growth[case] = full_bytes(core.sizes, len(case[1].columns)) - held
+                held = 0 if code in blank_of else full_bytes(state.sizes, state.sizes["width"])
+                growth[case] = full_bytes(state.sizes, len(case[1].columns)) - held
             size += growth[case]
         roster.check_room(len(new), size)
 
         for code in wider.keys() - blank_of.keys():
-            tracker_of(code).core.adopt(wider[code])
+            tracker_of(code).state.adopt(wider[code])
             roster.moved.add(int(self.slots[code]))
         trackers = self._new_trackers(blank_of, wider)
         self.slots[new] = roster.add(names, trackers, now)
@@ -99,7 +100,7 @@ class FleetBatch:
         wider = {}
         _, examples, variants = np.unique(identities, return_index=True, return_inverse=True)
         trackers = [tracker_of(code) for code in examples.tolist()]
-        schemas = [tracker.core.schema for tracker in trackers]
+        schemas = [tracker.state.schema for tracker in trackers]
         if len(self.labels.given):
             for tracker in trackers:
                 tracker.refuse_prediction()
@@ -128,20 +129,20 @@ class FleetBatch:
         return list(members.items())
 
     def _new_trackers(self, blank_of: dict[int, Tracker], wider: dict[int, Schema]) -> list[Tracker]:
-        widened, trackers, spare = {}, [], Desk()
+        widened, trackers, spare = {}, [], Workspace()
         for code, blank in blank_of.items():
-            case = blank, wider.get(code, blank.core.schema)
+            case = blank, wider.get(code, blank.state.schema)
             if case not in widened:
-                widened[case] = blank.core.copy(spare)
+                widened[case] = blank.state.copy(spare)
                 widened[case].adopt(case[1])
-            trackers.append(Tracker(blank.settings, widened[case].copy(self.desk), blank.watching))
+            trackers.append(Tracker(blank.settings, widened[case].copy(self.workspace), blank.watching))
         return trackers
 
     def run(self, scores: Matrix, threads: int) -> list[tuple[str, Alert]]:
         _, examples, variants = np.unique(
             self.roster.schemas[self.slots], return_index=True, return_inverse=True
         )
-        schemas = [self.roster.trackers[slot].core.schema for slot in self.slots[examples].tolist()]
+        schemas = [self.roster.trackers[slot].state.schema for slot in self.slots[examples].tolist()]
         chosen, streams = variants[self.codes], self.slots[self.codes]
         jobs = []
         for encoded, members in self._by_encoding(schemas):
@@ -167,7 +168,7 @@ class FleetBatch:
     def _take_in(
         self, streams: Indices, order: Indices, inputs: Any, start: int, stop: int
     ) -> list[tuple[str, Alert]]:
-        roster, event, changes = self.roster, Event(self.desk.words.copy()), []
+        roster, event, changes = self.roster, Event(self.workspace.words.copy()), []
         while (
             start := batch.observe_rows.call(roster.memory, streams, order, event.words, *inputs, start, stop)
         ) < stop:

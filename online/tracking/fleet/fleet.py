@@ -19,7 +19,7 @@ from online.tracking.fleet.roster import text_of
 from online.tracking.fleet.state import FleetState
 from online.tracking.intervals import checked_level, interval_of
 from online.tracking.monitor import checked_callback, notify
-from online.tracking.streams import Opening, open_stream
+from online.tracking.streams import FirstEvent, open_stream
 from online.tracking.tracker import Scores, Tracker
 
 MAX_THREADS = 8
@@ -59,7 +59,7 @@ class Fleet(FleetState):
             raise ValueError(f"threads must be a whole number of at least 1, not {threads!r}")
         self.on_alert = checked_callback(on_alert)
         self.threads = threads or min(os.cpu_count() or 1, MAX_THREADS)
-        self._blanks: dict[tuple[str | None, Opening], Tracker] = {}
+        self._blanks: dict[tuple[str | None, FirstEvent], Tracker] = {}
         self._budgeted = -1  # the number of streams that the page budget was last shared among
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -113,7 +113,7 @@ class Fleet(FleetState):
         """
         with self.lock:
             self._serve(key, x, id, prediction, time, model_version)
-            return self._desk.event.served.prediction
+            return self._workspace.event.served.prediction
 
     def predict_interval(
         self, key: Any, x: Any = None, level: float = 0.9, time: Any = None, prediction: Any = None
@@ -135,7 +135,7 @@ class Fleet(FleetState):
         level = checked_level(level)
         with self.lock:
             stream = self._serve(key, x, id, prediction, time, model_version).stream
-            served = self._desk.event.served
+            served = self._workspace.event.served
             return served.prediction, interval_of(stream, served, level)
 
     def label(self, key: Any, id: Any, y: Any) -> Outcome:
@@ -146,8 +146,8 @@ class Fleet(FleetState):
             self.pending.expire(now)
             outcome = self.pending.closed.get(name, "unknown")
             if ticket := self.pending.tickets.get(name):
-                ticket.lay_out(self._desk.event)
-                self._desk.event.y = y
+                ticket.lay_out(self._workspace.event)
+                self._workspace.event.y = y
                 slot = self.roster.slots[name[0]]
                 self.roster.last_seen[slot] = now
                 changes = self._attend(slot) if self.roster.trackers[slot].observe_late()[1] else None
@@ -158,18 +158,18 @@ class Fleet(FleetState):
             notify(self.on_alert, changes)
         return outcome
 
-    def _blank(self, key: str, opening: Opening) -> Tracker:
+    def _blank(self, key: str, first_event: FirstEvent) -> Tracker:
         """A stream that has seen nothing, to copy or to ask."""
-        case = self._pattern(key) if self.settings.overrides else None, opening
+        case = self._pattern(key) if self.settings.overrides else None, first_event
         if case not in self._blanks:
             settings = self.settings.for_streams(case[0])
             self._blanks[case] = Tracker(
-                settings, open_stream(settings, opening, None, self._desk), opening.watching
+                settings, open_stream(settings, first_event, None, self._workspace), first_event.watching
             )
         return self._blanks[case]
 
     def _blank_for_event(self, key: Any, x: Any, prediction: Any, time: Any) -> Tracker:
-        return self._blank(text_of("a key", key), Opening.of(prediction is not None, x, time))
+        return self._blank(text_of("a key", key), FirstEvent.of(prediction is not None, x, time))
 
     def _admit(
         self, key: Any, x: Any, prediction: Any, time: Any, now: float, load: Callable[[Tracker], Any]
@@ -182,7 +182,7 @@ class Fleet(FleetState):
             return slot, load(roster.trackers[slot])
         roster.check_room(1, 0)
         blank, held = self._blank_for_event(key, x, prediction, time), roster.bytes
-        tracker = Tracker(blank.settings, blank.core.copy(self._desk), blank.watching)
+        tracker = Tracker(blank.settings, blank.state.copy(self._workspace), blank.watching)
         try:
             loaded = load(tracker)
         finally:
@@ -194,7 +194,7 @@ class Fleet(FleetState):
         return [(self.roster.keys[slot], alert) for alert in self.roster.trackers[slot].attend()]
 
     def _serve(self, key: Any, x: Any, id: Any, prediction: Any, time: Any, version: Any) -> Tracker:
-        """Leave what is served on the desk."""
+        """Leave what is served in the workspace."""
         key = text_of("a key", key)
         name = None if id is None else (key, text_of("an id", id))
         if name is None or self.pending.closed.get(name) == "duplicate":
@@ -209,16 +209,16 @@ class Fleet(FleetState):
         now, code = self._tick(0), version_code(version)
         self.pending.expire(now)
         if name in self.pending.tickets:
-            self.pending.tickets[name].lay_out(self._desk.event)
+            self.pending.tickets[name].lay_out(self._workspace.event)
             return self.roster.trackers[self.roster.slots[key]]
         slot, _ = self._admit(key, x, prediction, time, now, lambda t: t.serve(x, prediction, time, True))
-        tracker, event = self.roster.trackers[slot], self._desk.event
+        tracker, event = self.roster.trackers[slot], self._workspace.event
         event.served.number = self.pending.issued = self.pending.issued + 1
-        self.pending.add(name, Ticket.take(event, tracker.core.sizes["width"], now, code))
+        self.pending.add(name, Ticket.take(event, tracker.state.sizes["width"], now, code))
         return tracker
 
     def _run(self, keys: Any, X: Any, labels: Labels, outputs: int) -> Matrix:
-        work = self._batch_type(self.roster, self._desk, keys, X, labels)
+        work = self._batch_type(self.roster, self._workspace, keys, X, labels)
         if not len(labels.y):
             return np.empty((outputs, 0))
         with self.lock:
@@ -246,7 +246,7 @@ class Fleet(FleetState):
         return now
 
     def _share_page_budget(self) -> None:
-        event, pages = self._desk.event, self.settings.pages_per_week
+        event, pages = self._workspace.event, self.settings.pages_per_week
         event.streams_per_page = len(self) / pages
         event.untimed_page_every = max(len(self) / ASSUMED_GAP, self._rate[2]) * WEEK / pages
         self._budgeted = len(self)

@@ -149,10 +149,10 @@ def overview_of_monitor(monitor: "Monitor", key: str, labels: dict[str, str]) ->
     """A monitor as a fleet of one stream. Before its first event, it was last seen when it was made."""
     run, figures, stale = survey.survey.call, np.zeros((survey.FIGURES, 1)), False
     figures[survey.SHARE] = np.nan
-    with monitor._desk.lock:
+    with monitor._workspace.lock:
         last_seen = monitor.last_seen or monitor._first_seen
         if tracker := monitor._tracker:
-            words = tracker.core.words
+            words = tracker.state.words
             run(np.array([[words.ctypes.data, len(words)]]), figures)
             stale = tracker.is_stale(monitor._first_seen, last_seen, time.time())
     return Overview([key], figures, np.array([last_seen]), np.array([stale]), lambda _: labels, Counter())

@@ -29,7 +29,7 @@ class Ticket(NamedTuple):
         return cls(made, event.time, version, words)
 
     def lay_out(self, event: Event) -> None:
-        """Put the event back on the desk. Columns added since were absent from it."""
+        """Put the event back in the workspace. Columns added since were absent from it."""
         words: Vector = np.frombuffer(self.words)
         start, raw = event.served.start, Event(event.words, padded=True).raw
         event.words[start : start + Served.WORDS] = words[: Served.WORDS]

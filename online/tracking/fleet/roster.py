@@ -84,9 +84,9 @@ class Roster:
 
     def locate(self, slots: Iterable[int]) -> None:
         for slot in slots:
-            core = self.trackers[slot].core
-            self.memory[slot] = core.words.ctypes.data, len(core.words)
-            self.schemas[slot] = id(core.schema)
+            state = self.trackers[slot].state
+            self.memory[slot] = state.words.ctypes.data, len(state.words)
+            self.schemas[slot] = id(state.schema)
 
     def refresh(self) -> None:
         self.locate(self.moved)
@@ -97,7 +97,7 @@ def _bytes_of(trackers: list[Tracker]) -> int:
     known: dict[int, int] = {}  # new streams share their `sizes`
     total = 0
     for tracker in trackers:
-        sizes = tracker.core.sizes
+        sizes = tracker.state.sizes
         if id(sizes) not in known:
             known[id(sizes)] = full_bytes(sizes, sizes["width"])
         total += known[id(sizes)]

@@ -10,7 +10,7 @@ from typing import IO, Any, Self
 
 import numpy as np
 
-from online.features.packing import Desk
+from online.features.packing import Workspace
 from online.features.schema import plain_text
 from online.state import archive
 from online.tracking import saving
@@ -38,9 +38,9 @@ class FleetState:
         self.counts: Counter[str] = Counter()
         self.roster = Roster(self.settings.max_streams, self.settings.max_bytes)
         self.pending = Pending(self.settings.max_pending, self.settings.label_timeout)
-        self._desk = Desk()
-        self._desk.reserve = self.roster.reserve
-        self.lock = self._desk.lock
+        self._workspace = Workspace()
+        self._workspace.reserve = self.roster.reserve
+        self.lock = self._workspace.lock
         self._labels: dict[str, dict[str, str]] = {}
         self._rate = [0.0, 0.0, 0.0]  # when counting began, the events since, and the last full period's rate
         self._swept = 0.0
@@ -62,9 +62,9 @@ class FleetState:
         with self.lock:
             slot = self._slot(key)
             tracker = self.roster.trackers[slot]
-            core = tracker.core.copy(self._desk)
+            state = tracker.state.copy(self._workspace)
             stale = tracker.is_stale(self.roster.first_seen[slot], self.roster.last_seen[slot], self.clock())
-        return report_of(core, tracker.settings, stale)
+        return report_of(state, tracker.settings, stale)
 
     def alerts(self, key: Any) -> list[Alert]:
         """The stream's last 1,000 alerts, oldest first."""
@@ -125,7 +125,7 @@ class FleetState:
         """Resume from a path or from bytes. Stream settings, if given, must be the saved ones; limits may change."""
         name = "the state" if isinstance(source, Bytes) else str(source)
         with io.BytesIO(source) if isinstance(source, Bytes) else Path(source).open("rb") as file:
-            header, trackers = saving.read(file, name, "Fleet", Desk())
+            header, trackers = saving.read(file, name, "Fleet", Workspace())
         with saving.refusing_damage(name):
             saved = validated(FleetSettings, header["settings"])
         saving.require_same(
@@ -160,7 +160,7 @@ class FleetState:
         with self.lock:
             slot, roster = self._slot(key), self.roster
             tracker = roster.trackers[slot]
-            copy = Tracker(tracker.settings, tracker.core.copy(twin._desk), tracker.watching)
+            copy = Tracker(tracker.settings, tracker.state.copy(twin._workspace), tracker.watching)
             twin._take(
                 [plain_text(key)], [copy], roster.first_seen[slot], roster.last_seen[slot], "the fleet"
             )
@@ -192,8 +192,8 @@ class FleetState:
         slots = self.roster.add(keys, trackers, last_seen)
         self.roster.first_seen[slots.start : slots.stop] = first_seen
         for tracker in trackers:
-            tracker.core.desk = self._desk
-            self._desk.fit(tracker.core.sizes["width"])
+            tracker.state.workspace = self._workspace
+            self._workspace.fit(tracker.state.sizes["width"])
 
     def _write(self, file: IO[bytes], note: Any) -> None:
         with self.lock:

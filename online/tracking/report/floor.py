@@ -8,7 +8,7 @@ import numpy as np
 from online.kernels.linear.fit import Fit
 from online.kernels.linear.sample import SAMPLE_ROWS, Solver, solve
 from online.kernels.stream import Stream
-from online.predictors.model_state import Core
+from online.predictors.model_state import ModelState
 
 STANDARD_ERRORS = 4
 LEAST_GAP = 0.01  # of the mean loss
@@ -25,15 +25,15 @@ def ledger_fit(stream: Stream) -> Fit:
     return stream.ledger.fit if stream.ledger.separate else stream.model.long
 
 
-def floor_of(core: Core) -> Floor:
-    stream = Stream(core.words)
+def floor_of(state: ModelState) -> Floor:
+    stream = Stream(state.words)
     ledger, fit = stream.ledger, ledger_fit(stream)
     recursion = Floor(fit.loss, ledger.floor, fit, False)
     if ledger.alpha == 2:
         return recursion
 
     sample = ledger.sample if ledger.separate else stream.model.sample
-    solver = Solver.allocate(width=core.sizes["width"], rows=sample.room)
+    solver = Solver.allocate(width=state.sizes["width"], rows=sample.room)
     solver.columns.copy_from(stream.model.columns)
     solver.sample.copy_from(sample)
     total = solve.call(solver.words, ledger.alpha)

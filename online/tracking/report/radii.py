@@ -12,7 +12,7 @@ from online.kernels.compiler.records import Vector
 from online.kernels.ledger.envelope import DEFAULT_RADIUS
 from online.kernels.ledger.histogram import contents
 from online.kernels.stream import Stream
-from online.predictors.model_state import Core
+from online.predictors.model_state import ModelState
 from online.theory.arguments import positive
 from online.tracking.report.dispersion import curvature_unit, dispersion, widening_for_ties
 from online.tracking.report.floor import Floor, ledger_fit
@@ -46,21 +46,21 @@ def events_needed(figures: Mapping[str, Any], eps: float) -> EventsNeeded:
 
 
 def radii_fields(
-    core: Core, floor: Floor, settings: Settings, exact: bool, notes: list[str]
+    state: ModelState, floor: Floor, settings: Settings, exact: bool, notes: list[str]
 ) -> dict[str, Any]:
     """The Report's fields for a stream that is past its warm-up. `exact` says that the fit has no error."""
-    stream = Stream(core.words)
+    stream = Stream(state.words)
     fit = ledger_fit(stream)
     if not fit.rank:
         return {}
-    intercept, weights = core.coefficients(floor.fit)
+    intercept, weights = state.coefficients(floor.fit)
     solution = np.array([intercept] * stream.model.columns.intercept + list(weights.values()))
     fields: dict[str, Any] = {"confidence": settings.confidence} | _erm_fields(
         stream, solution, settings, exact
     )
     if exact:
         fields |= {"risk_radius": 0.0, "risk_dispersions": [0.0] * fit.rank}
-    elif floor.approximate or not (risk := _risk_fields(core, solution, settings)):
+    elif floor.approximate or not (risk := _risk_fields(state, solution, settings)):
         notes.append(DEPENDENT)
     else:
         fields |= risk
@@ -74,8 +74,8 @@ def radii_fields(
     return fields
 
 
-def _risk_fields(core: Core, solution: Vector, settings: Settings) -> dict[str, Any]:
-    stream = Stream(core.words)
+def _risk_fields(state: ModelState, solution: Vector, settings: Settings) -> dict[str, Any]:
+    stream = Stream(state.words)
     fit, columns = ledger_fit(stream), stream.model.columns
     found = dispersion(stream.radii.scores, fit, settings.alpha)
     if found is None:
@@ -93,7 +93,7 @@ def _risk_fields(core: Core, solution: Vector, settings: Settings) -> dict[str, 
     # Near α = 1, A is a density estimate, with errors of its own.
     reach *= 1 + max(1.5 - settings.alpha, 0) / 2
     intervals = list(zip((solution - reach).tolist(), (solution + reach).tolist(), strict=True))
-    names, ties = core.schema.names, widening_for_ties(stream.radii.losses, fit, settings.alpha, radius)
+    names, ties = state.schema.names, widening_for_ties(stream.radii.losses, fit, settings.alpha, radius)
     return {
         "risk_radius": radius * ties,
         "risk_widening": found.widening,

@@ -11,7 +11,7 @@ from online.kernels.detect.alarm import correctable_share
 from online.kernels.linear.columns import WARMUP_EVENTS
 from online.kernels.linear.recursion import EVENTS_PER_PARAMETER
 from online.kernels.stream import Stream
-from online.predictors.model_state import Core
+from online.predictors.model_state import ModelState
 from online.tracking.alerts.log import kinds_in
 from online.tracking.report.floor import Floor, floor_of, ledger_fit
 from online.tracking.report.radii import EventsNeeded, events_needed, radii_fields
@@ -107,13 +107,15 @@ class Report(BaseModel):
         return events_needed(vars(self), eps)
 
 
-def report_of(core: Core | None, settings: Settings, stale: bool) -> Report:
-    if core is None:
+def report_of(state: ModelState | None, settings: Settings, stale: bool) -> Report:
+    if state is None:
         return Report(alpha=settings.alpha)
-    stream = Stream(core.words)
+    stream = Stream(state.words)
     fit, columns, share = ledger_fit(stream), stream.model.columns, correctable_share(stream.alarm)
-    others = [place for place, column in enumerate(core.schema.columns) if any(f[1] == OTHER for f in column)]
-    own = [place for place, column in enumerate(core.schema.columns) if column[0][1] == BUILT_IN]
+    others = [
+        place for place, column in enumerate(state.schema.columns) if any(f[1] == OTHER for f in column)
+    ]
+    own = [place for place, column in enumerate(state.schema.columns) if column[0][1] == BUILT_IN]
     notes: list[str] = []
     fields: dict[str, Any] = {}
     if stale:
@@ -121,15 +123,15 @@ def report_of(core: Core | None, settings: Settings, stale: bool) -> Report:
     if stream.skipped_run >= INVALID_RUN:
         notes.append(f"The last {stream.skipped_run:,} events were all skipped.")
     named = dict.fromkeys(chain(settings.categorical, *settings.interactions))
-    if stream.events and (unmet := [name for name in named if name not in core.schema.features]):
+    if stream.events and (unmet := [name for name in named if name not in state.schema.features]):
         notes.append(f"The settings name features that no event has had: {', '.join(map(repr, unmet))}.")
     if stream.events:
-        floor = floor_of(core)
-        intercept, weights = core.coefficients(floor.fit)
+        floor = floor_of(state)
+        intercept, weights = state.coefficients(floor.fit)
         fields |= {"intercept": intercept, "coefficients": {str(name): w for name, w in weights.items()}}
         if 0 < fit.warmup < stream.events:
             fields |= _ledger_fields(stream, floor, settings, notes)
-            fields |= radii_fields(core, floor, settings, fields["exact_fit"], notes)
+            fields |= radii_fields(state, floor, settings, fields["exact_fit"], notes)
     return Report(
         status=STATUSES[
             status_code(stale, stream.skipped_run, stream.alarm.firing, stream.events, fit.warmup)
