@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from online.predictors.regressors import AlphaRegressor as AlphaRegressor
     from online.predictors.regressors import RunningMean as RunningMean
     from online.state.archive import StateError as StateError
-    from online.tracking.alerts.log import Alert as Alert
+    from online.tracking.alerts.model import Alert as Alert
     from online.tracking.fleet.fleet import Fleet as Fleet
     from online.tracking.fleet.roster import CapacityError as CapacityError
     from online.tracking.monitor import Monitor as Monitor
@@ -20,7 +20,7 @@ _HOMES = {
     "AdaptiveRegressor": "predictors.regressors",
     "AlphaRegressor": "predictors.regressors",
     "RunningMean": "predictors.regressors",
-    "Alert": "tracking.alerts.log",
+    "Alert": "tracking.alerts.model",
     "CapacityError": "tracking.fleet.roster",
     "Fleet": "tracking.fleet.fleet",
     "LossDriftDetector": "drift",

@@ -1,8 +1,10 @@
 """The settings of a monitor and of a fleet, the same in Python, in TOML and as flags."""
 
 from datetime import timedelta
+from functools import cache
 from math import inf
 from typing import Annotated, Any, Literal, Self, TypeVar
+from zoneinfo import available_timezones
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +19,8 @@ from pydantic import (
 
 MAX_LAGS = 400
 Model = TypeVar("Model", bound=BaseModel)
+
+_zones = cache(available_timezones)
 
 
 def _names(value: Any) -> Any:
@@ -99,6 +103,14 @@ class Settings(BaseModel):
         100_000, ge=100, le=1e15, description="The false-alert budget: at most one in this many events."
     )
     min_share: float = Field(0.05, ge=0, lt=1, description="The share of loss that is worth an alert.")
+    timezone: str | None = Field(
+        None,
+        description="The clock that the seasons follow, such as Europe/Berlin. By default the times' own, else UTC.",
+    )
+    direction: Literal["both", "up", "down"] = Field("both", description="The way in which a change matters.")
+    min_change: float = Field(
+        0, ge=0, description="The least change that is worth an alert, in the target's units."
+    )
     stale_after: float | None = Field(
         None,
         gt=0,
@@ -109,6 +121,14 @@ class Settings(BaseModel):
     @classmethod
     def _in_seconds(cls, value: Any) -> Any:
         return value.total_seconds() if isinstance(value, timedelta) else value
+
+    @field_validator("timezone", mode="before")
+    @classmethod
+    def _known_zone(cls, zone: Any) -> Any:
+        name = getattr(zone, "key", zone)
+        if isinstance(name, str) and name not in _zones():
+            raise ValueError("must be a name from the tz database, such as Europe/Berlin")
+        return name
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

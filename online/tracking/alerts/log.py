@@ -4,52 +4,15 @@ from collections import deque
 from collections.abc import Hashable, Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
-
 from online.kernels.detect.alarm import Alarm
 from online.kernels.detect.episodes import EXCESS_LOSS, SPIKE
 from online.kernels.stream import Stream
 from online.tracking.alerts.diagnosis import moved_features, recent_shift
+from online.tracking.alerts.model import KINDS, OUTCOMES, Alert
+from online.tracking.alerts.model import kinds_in as kinds_in
 from online.tracking.settings import Settings
 
-Kind = Literal["excess_loss", "noise", "spike"]
-Outcome = Literal["recovered", "settled", "explained", "replaced"]
-
-KINDS: tuple[Kind, ...] = ("excess_loss", "noise", "spike")  # by their bit in `Alarm.firing`
-OUTCOMES: tuple[Outcome, ...] = ("recovered", "settled", "explained", "replaced")  # as numbered from 1
 KEPT = 1000
-
-
-class Alert(BaseModel):
-    """One episode. A change to it is a new object with the same kind and start."""
-
-    model_config = ConfigDict(frozen=True)
-
-    kind: Kind
-    start: int = Field(description="The event at which it fired, counted from 0.")
-    end: int | None = Field(default=None, description="The event at which it resolved; None while it fires.")
-    pages: bool = Field(
-        default=False, description="Whether its evidence was enough for the false-page budget."
-    )
-    message: str = ""
-    share: float | None = Field(
-        default=None, description="excess_loss: the correctable share of loss when it fired."
-    )
-    features: list[str] = Field(
-        default=[], description="excess_loss: the features whose effect moved, most first."
-    )
-    direction: Literal["up", "down"] | None = Field(
-        default=None, description="None if the level did not move."
-    )
-    levels: tuple[float, float] | None = Field(
-        default=None,
-        description="Before and after: the stream's level, the typical error, or a spike's target.",
-    )
-    outcome: Outcome | None = Field(default=None, description="How an excess_loss or noise episode ended.")
-
-
-def kinds_in(bits: int) -> list[str]:
-    return [kind for bit, kind in enumerate(KINDS) if bits >> bit & 1]
 
 
 def configure(alarm: Alarm, settings: Settings) -> None:
