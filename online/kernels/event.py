@@ -25,6 +25,8 @@ class Event(Record):
     fresh_members: Annotated[Vector, MEMBERS]  # as they stand when the label comes
     served: Served
     loss: float
+    lower: float  # the ends of the 90% interval around what was served
+    upper: float
     version: float  # a hash of the watched model's version; 0 for none
     streams_per_page: float  # a fleet's streams over its weekly budget; 0 outside a fleet
     untimed_page_every: float  # the fleet's events per false page, for a stream without times

@@ -13,6 +13,8 @@ import numpy as np
 from online.kernels.compiler.jit import inline
 from online.kernels.compiler.lanes import LANES, greater, join, lesser, load, store, where
 from online.kernels.compiler.records import Record, Vector
+from online.kernels.event import Event
+from online.kernels.predict.predictor import Predictor
 
 LEVELS = np.array([0.25, 0.5, 0.8, 0.9, 0.95, 0.99, 0.997, 0.999])
 RUNGS = len(LEVELS)
@@ -63,3 +65,22 @@ def calibrate(bands: Bands, size: float, served_scale: float) -> None:
     if bands.count == 1:
         bands.fast = size
     bands.count += 1
+
+
+@inline
+def scale_for(bands: Bands, model: Predictor, event: Event, prediction: float) -> float:
+    """The size of error to expect of this prediction; infinite for the first few events."""
+    return current_scale(bands)
+
+
+@inline
+def ends(bands: Bands, prediction: float, scale: float) -> tuple[float, float]:
+    """The 90% interval, before any bounds."""
+    reach = scale * bands.multipliers[DEFAULT_RUNG] if bands.count else inf
+    return prediction - reach, prediction + reach
+
+
+@inline
+def learn_error(bands: Bands, model: Predictor, event: Event, prediction: float, scale: float) -> None:
+    """Learn from `event.y`, given the prediction and the scale that were served for it."""
+    calibrate(bands, abs(event.y - prediction), scale)

@@ -15,7 +15,7 @@ from online.kernels.linear.sample import Sample, is_full, offer
 from online.kernels.predict import blend as blending
 from online.kernels.predict.blend import LONG, RECENT, Blend
 
-# Which prediction a model serves. CORRECTIONS learns a watched model's residuals, and serves nothing.
+# Which prediction a model serves. CORRECTIONS learns and predicts a watched model's residuals.
 MEAN, LONG_FIT, RECENT_FIT, ADAPTIVE, CORRECTIONS = range(5)
 
 MEMORY_PER_PARAMETER = 8.0
@@ -48,7 +48,7 @@ def _answer(
         tempered = blending.temper(blend, LONG, *long), blending.temper(blend, RECENT, *recent)
         blending.propose(blend, tempered[0], tempered[1], members)
         return blending.combine(blend, members)
-    return long[0] if model.kind == LONG_FIT else recent[0] if model.kind == RECENT_FIT else model.mean
+    return model.mean if model.kind == MEAN else recent[0] if model.kind == RECENT_FIT else long[0]
 
 
 @kernel
