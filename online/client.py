@@ -19,14 +19,15 @@ import httpx
 import msgspec
 import numpy as np
 
-from online.features.inputs import seconds_of
 from online.features.schema import as_number, plain_text
+from online.features.times import as_json
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.fleet.roster import text_of
 from online.tracking.report.report import Report
 
 Features = Mapping[str, float | str | bool | None] | None
 Name = str | int
+Time = datetime | float | str | None
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 BATCH_LINES, BATCH_BYTES = 2000, 1 << 20
@@ -71,7 +72,7 @@ def _encode(
     if prediction is not None:
         fields["prediction"] = as_number("prediction", prediction)
     if time is not None:
-        fields["time"] = seconds_of(time)
+        fields["time"] = as_json(time)
     given = {name: value for name, value in names.items() if value is not None}
     return msgspec.json.encode(fields | given, enc_hook=_plain)
 
@@ -132,7 +133,7 @@ class Client:
         x: Features,
         y: float | None,
         prediction: float | None = None,
-        time: datetime | float | None = None,
+        time: Time = None,
         model_version: Name | None = None,
         id: Name | None = None,
     ) -> None:
@@ -153,7 +154,7 @@ class Client:
         x: Features = None,
         id: Name | None = None,
         prediction: float | None = None,
-        time: datetime | float | None = None,
+        time: Time = None,
         model_version: Name | None = None,
     ) -> float:
         """From the latest snapshot. With an `id` the service predicts, and keeps the event for its label."""
@@ -168,7 +169,7 @@ class Client:
         key: Name,
         x: Features = None,
         level: float = 0.9,
-        time: datetime | float | None = None,
+        time: Time = None,
         prediction: float | None = None,
     ) -> tuple[float, float]:
         """From the latest snapshot."""

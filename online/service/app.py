@@ -12,8 +12,9 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 from starlette.convertors import PathConvertor, register_url_convertor
 
+from online.events.schema import describe
 from online.service import live
-from online.service.bodies import MAX_PAGE, Problem, Refusal, describe, missing
+from online.service.bodies import MAX_PAGE, Problem, Refusal, missing
 from online.service.openapi import describe_commands
 from online.storage.store import Store
 from online.tracking.alerts.log import Alert

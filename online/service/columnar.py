@@ -13,8 +13,10 @@ import numpy as np
 import polars as pl
 from msgspec.structs import astuple
 
+from online.events.schema import MAX_EVENT_BYTES
 from online.features.schema import MAX_COLUMNS
-from online.service.bodies import MAX_EVENT_BYTES, Applied, time_of
+from online.features.times import times_of
+from online.service.bodies import Applied
 from online.storage.ids import digest_of
 from online.storage.state import State
 from online.tracking.fleet.roster import MAX_KEY
@@ -63,12 +65,12 @@ class ObservationColumns:
             return list(map(attrgetter(name), rows))
 
         self.keys, self.x = column("key"), _table(column("x"), features)
-        self.columns = {name: column(name) for name in ("y", *optional) if name != "id"}
+        self.columns: dict[str, Any] = {name: column(name) for name in ("y", *optional) if name != "id"}
         self.digests = list(map(digest_of, self.keys, column("id"))) if "id" in optional else []
-        if optional.get("time") is str:
-            self.columns["time"] = list(map(time_of, self.columns["time"]))
-        elif optional.get("time") is bool:
+        if optional.get("time") is bool:
             raise ValueError("not a time")
+        if "time" in optional:
+            self.columns["time"] = times_of(self.columns["time"], len(rows))
 
     def apply(self, state: State) -> Applied | None:
         """None if the fleet refuses the table, which leaves it unchanged."""

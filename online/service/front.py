@@ -10,8 +10,9 @@ from urllib.parse import parse_qs, unquote_to_bytes
 import msgspec
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from online.events.schema import MAX_EVENT_BYTES
 from online.service import commands
-from online.service.bodies import MAX_EVENT_BYTES, Refusal
+from online.service.bodies import Refusal
 from online.service.guard import Guard, Headers
 from online.service.metrics import RequestMetrics
 from online.service.settings import ServerSettings

@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic import TypeAdapter
 
+from online.events.schema import KINDS
 from online.service import bodies
 from online.tracking.fleet.roster import MAX_KEY
 
@@ -71,7 +72,7 @@ def describe_commands(app: FastAPI) -> None:
         }
         if body:
             media = "application/x-ndjson" if body == "line" else "application/json"
-            operation["requestBody"] = {"required": True, **content(bodies.BODIES[body], media)}
+            operation["requestBody"] = {"required": True, **content(KINDS[body], media)}
         document["paths"].setdefault(path, {})[method] = operation
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{}, {"token": []}]

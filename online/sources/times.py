@@ -1,17 +1,23 @@
-"""Dates and times in their usual spellings. Times with an offset become UTC; others stay as written."""
+"""The spellings of dates that only a whole column can settle. The rest is left to `features.times`.
+
+Times with an offset become UTC; others stay as written.
+"""
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+import numpy as np
 import polars as pl
 
+from online.features.times import Times, offset_of, seconds_of, times_of, unix_seconds, zone_of
 from online.sources.base import SourceError
 
 _TIME = pl.Datetime("us")
 _CLOCK = r"(?i)^(\d{1,2})[:.](\d\d)(?:[:.](\d\d(?:\.\d+)?))? ?([ap]m)?$"
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%I:%M%p", "%H.%M.%S", "%H:%M:%S,%3f")
 _ZONES = ("", "%#z", " %#z", " UTC", " GMT")
+_OFFSET = r"(?i)(?:\d:\d\d|T\d{4,6})(?:[.,]\d+)? ?(?:[ap]m ?)?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)(?:\[.*\])?\s*$"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE_SHAPES = (
     r"\d{4}[-/.年]\d\d?[-/.月]\d\d?日?",
@@ -46,10 +52,17 @@ def looks_like_clocks(cells: pl.Series) -> bool:
 
 
 def unix_unit(numbers: pl.Series) -> float | None:
-    """Microseconds per unit, if these are seconds (or ms, µs, ns) from 1970 to a time from 1973 to 2100."""
-    middle = numbers.median()
-    units = (1e6, 1e3, 1.0, 1e-3) if isinstance(middle, float) else ()
-    return next((unit for unit in units if 1e14 <= middle * unit < 4.1e15), None)  # type: ignore[operator]
+    """Microseconds per unit of the middle value, if most are Unix times from 1973 to 2100, in any units."""
+    values = numbers.drop_nulls().cast(pl.Float64).to_numpy()
+    seconds = unix_seconds(values)
+    plausible = _is_plausible(seconds)
+    if 2 * plausible.sum() <= len(values):
+        return None
+    return float(np.median(1e6 * seconds[plausible] / values[plausible]))
+
+
+def _is_plausible(seconds: np.ndarray) -> np.ndarray:
+    return (seconds >= 1e8) & (seconds < 4.1e9)
 
 
 def may_be_spreadsheet_days(cells: pl.Series) -> bool:
@@ -80,6 +93,28 @@ def read_times(columns: Sequence[pl.Series], date_format: str | None) -> tuple[p
     return times, date_format
 
 
+def with_offsets(times: pl.Series, cells: pl.Series) -> Times:
+    """The result of `read_times`, with the offsets and zones that its first column was written with."""
+    if isinstance(cells.dtype, pl.Datetime):
+        written = times_of(cells, len(cells))
+        return Times(times_of(times, len(times)).seconds, written.offsets, written.zones)
+    seconds = times_of(times, len(times)).seconds
+    if cells.dtype != pl.String or not cells.head(1000).str.contains(_OFFSET).any():
+        return Times(seconds)
+    if cells.str.ends_with("]").any():
+        named = [None if cell is None or _micros(cell) is None else cell for cell in cells]
+        return Times(seconds, np.array([*map(offset_of, named)]), np.array([*map(zone_of, named)], object))
+    endings = cells.str.extract(_OFFSET).str.to_uppercase().str.replace("UTC|GMT", "Z")
+    known = {
+        ending: offset_of(noon)
+        for ending in endings.drop_nulls().unique()
+        if _micros(noon := f"2000-01-01T12:00{ending}") is not None
+    }
+    return Times(
+        seconds, endings.replace_strict(known, default=None, return_dtype=pl.Float64).to_numpy(writable=True)
+    )
+
+
 def _numbers(cells: pl.Series) -> pl.Series:
     return (cells.str.strip_chars() if cells.dtype == pl.String else cells).cast(pl.Float64, strict=False)
 
@@ -102,7 +137,7 @@ def _read_dates(cells: pl.Series, date_format: str | None) -> tuple[pl.Series, s
     if date_format and "%" in date_format:
         return _parse(cells.cast(pl.String).str.strip_chars(), date_format), date_format
     if 2 * _numbers(cells.head(100)).count() > cells.head(100).count():
-        return _from_numbers(_numbers(cells), date_format), date_format
+        return _with_the_rest(_from_numbers(_numbers(cells), date_format), cells), date_format
 
     cells = cells.cast(pl.String).str.strip_chars()
     times = pl.repeat(None, len(cells), dtype=_TIME, eager=True)
@@ -119,7 +154,23 @@ def _read_dates(cells: pl.Series, date_format: str | None) -> tuple[pl.Series, s
             unread &= times.is_null()
         else:
             unread &= (cells != example) & cells.str.contains(r"\d")
-    return times, date_format
+    return _with_the_rest(times, cells), date_format
+
+
+def _with_the_rest(times: pl.Series, cells: pl.Series) -> pl.Series:
+    """What any other way in would take is a time here too, such as a Unix time among dates."""
+    if cells.dtype != pl.String or times.null_count() == cells.null_count():
+        return times
+    rows = (times.is_null() & cells.is_not_null()).arg_true()
+    micros = pl.Series([_micros(cell) for cell in cells[rows]], dtype=pl.Int64)
+    return times.clone().scatter(rows, micros.cast(_TIME))
+
+
+def _micros(cell: str) -> int | None:
+    try:
+        return round(seconds_of(cell) * 1e6)
+    except ValueError:
+        return None
 
 
 def _from_numbers(numbers: pl.Series, date_format: str | None) -> pl.Series:
@@ -129,8 +180,11 @@ def _from_numbers(numbers: pl.Series, date_format: str | None) -> pl.Series:
         first
     ):
         return _from_digits(numbers)
-    elif unit := unix_unit(numbers) or (date_format == "unix" and 1e6):
-        micros = (numbers * unit).round()
+    elif date_format == "unix" or unix_unit(numbers):
+        seconds = unix_seconds(numbers.to_numpy())
+        if date_format != "unix":  # so a 0 or -1 among them stands for a missing time
+            seconds = np.where(_is_plausible(seconds), seconds, np.nan)
+        micros = pl.Series(numbers.name, seconds * 1e6, nan_to_null=True).round()
     else:
         raise SourceError(
             f"The column {numbers.name!r} holds numbers such as {numbers.drop_nulls()[0]:g}, which could be "

@@ -146,7 +146,7 @@ def test_idle_streams_expire_without_new_events_and_stay_gone(tmp_path):
         ('{"y": "1.5"}', 422, "y: Input should be a number"),
         ('{"y": 1, "tme": 5}', 422, "tme"),
         ('{"y": 1, "time": "yesterday"}', 422, "ISO 8601"),
-        ('{"y": 1, "time": 1.7e12}', 422, "year 10000"),
+        ('{"y": 1, "time": 1.7e21}', 422, "too large"),
         ('{"y": 1, "x": {"a": [1]}}', 422, "x.a"),
         ('{"y": 1, "x": ' + "[" * 100_000, 422, "nesting"),
         (json.dumps({"y": 1, "x": {f"f{n}": 1 for n in range(513)}}), 422, "512"),
