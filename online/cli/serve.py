@@ -24,5 +24,6 @@ def serve(
     from online.service import server
     from online.service.settings import load_settings
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("online").setLevel(logging.INFO)  # and not httpx, which would log each request
     server.serve(load_settings(config, host=host, port=port, state=state, start_from=start_from))
