@@ -4,14 +4,14 @@ from typing import Any
 
 from online.kernels.compiler.jit import entry, inline
 from online.kernels.compiler.lowering import words_at
-from online.kernels.compiler.records import Matrix
+from online.kernels.compiler.records import Matrix, layout
 from online.kernels.detect.alarm import correctable_share
 from online.kernels.ledger.ledger import floor_fit
 from online.kernels.stream import Stream
 
 EVENTS, SKIPPED, SKIPPED_RUN, WARMUP, TIME_SPAN, FIRING, PAGING, SHARE = range(8)
-FIRED = 8  # the first of three, by kind
-FIGURES = 11
+FIRED = 8  # the first of several, by kind
+FIGURES = FIRED + layout(Stream).places["alarm.fired"].shape[0]
 
 _share = inline(correctable_share)
 

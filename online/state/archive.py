@@ -12,7 +12,7 @@ import numpy as np
 
 from online.kernels.compiler.records import Words, aligned_copy
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER, _WORDS = "header.json", "words.f64"
 
 

@@ -14,7 +14,8 @@ from msgspec import msgpack
 
 from online.features.packing import Workspace
 from online.kernels.compiler.records import aligned_copy
-from online.state.archive import StateError
+from online.kernels.stream import Stream
+from online.state.codec import Decoder
 from online.storage.database import Database, Row
 from online.storage.ids import RecentIds
 from online.storage.state import State
@@ -46,7 +47,7 @@ class Checkpoint:
         totals, labels = fleet.bookkeeping()
         self._header = {
             "position": position,
-            "fields": saving.fields_digest(),
+            "fields": saving.fields(),
             "settings": fleet.settings.model_dump(mode="json"),
             "totals": totals,
             "id_window": state.ids.window,
@@ -92,12 +93,12 @@ class Checkpoint:
 
     def _pack(self, number: int, tracker: Tracker) -> Row:
         state = tracker.state
-        case = id(tracker.settings), state.schema, len(state.words)
+        case = saving.shape_key(tracker)
         if case not in self._shapes:
             self._shapes[case] = json.dumps(saving.describe(tracker))
-        alerts = json.dumps(tracker.log.dump() if tracker.log else None)
+        extras = json.dumps(saving.extras_of(tracker))
         return number, msgpack.encode(
-            (self._shapes[case], alerts, state.words.astype("<f8", copy=False).data)
+            (self._shapes[case], extras, state.words.astype("<f8", copy=False).data)
         )
 
     def _write_lists(self, **lists: list[Any]) -> Iterator[Row]:
@@ -119,16 +120,16 @@ def restore(database: Database, root: int, kind: type[Fleet] = Fleet) -> tuple[S
 
     with saving.refusing_damage(str(database.path)):
         header = read(root)
-        if header["fields"] != saving.fields_digest():
-            raise StateError(f"{database.path} was written by a build of online with other state fields")
+        fields = saving.saved_fields(header)
+        decoder = Decoder(Stream, fields["stream"])
         lists = {name: [item for n in parts for item in read(n)] for name, parts in header["lists"].items()}
         shapes: dict[str, saving.Shape] = {}
         trackers, workspace = [], Workspace()
-        for shape, alerts, words in map(read, lists["records"]):
+        for shape, extras, words in map(read, lists["records"]):
             if shape not in shapes:
-                shapes[shape] = saving.Shape(**json.loads(shape))
+                shapes[shape] = saving.Shape(decoder, **json.loads(shape))
             words = aligned_copy(np.frombuffer(words, "<f8"))
-            trackers.append(shapes[shape].restore(words, json.loads(alerts), workspace))
+            trackers.append(shapes[shape].restore(words, json.loads(extras), workspace))
 
         fleet = kind(**header["settings"])
         labels = dict(zip(lists["labelled"], lists["labels"], strict=True))
@@ -139,10 +140,12 @@ def restore(database: Database, root: int, kind: type[Fleet] = Fleet) -> tuple[S
         tickets = map(Ticket._make, lists["tickets"])
         pending.tickets.update(zip(map(tuple, lists["waiting"]), tickets, strict=True))
         pending.closed.update(zip(map(tuple, lists["closed"]), lists["outcomes"], strict=True))
+        pending.adapt(fields["served"])
         pending.issued, pending.expired = header["issued"], header["expired"]
 
         state = State(fleet, RecentIds(header["id_window"], lists["ids"]))
         state.positions = json.loads(header["positions"])
         state.counts.update(header["counts"])
-        state.saved = dict(zip(lists["keys"], lists["records"], strict=True))
+        if decoder.is_current:  # or the next checkpoint must write every stream anew
+            state.saved = dict(zip(lists["keys"], lists["records"], strict=True))
         return state, header["position"], {root, *chain(lists["records"], *header["lists"].values())}

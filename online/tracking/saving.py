@@ -3,20 +3,17 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import IO, Any
 
 import numpy as np
 
 from online.features.packing import Workspace
-from online.features.schema import Schema, name_of, schema_of
-from online.kernels.compiler.records import Words, layout, leaves
-from online.kernels.detect.weekly import HOURS
-from online.kernels.predict.lags import DAILY_HARMONICS, WEEKLY_HARMONICS
+from online.features.schema import name_of, schema_of
+from online.kernels.compiler.records import Words
+from online.kernels.event import Served
 from online.kernels.stream import Stream
-from online.predictors import model_state
 from online.predictors.model_state import ModelState
-from online.state import archive
+from online.state import archive, codec, format1
 from online.state.archive import StateError
 from online.tracking.alerts.log import AlertLog
 from online.tracking.settings import Settings, validated
@@ -26,10 +23,20 @@ from online.tracking.tracker import Tracker
 Location = str | os.PathLike[str]
 
 
-@cache
-def fields_digest() -> str:
-    """Of a stream's fields, which a format version fixes."""
-    return model_state.fields_digest(Stream)
+def fields() -> dict[str, Any]:
+    """The `fields` of a header."""
+    return {"stream": codec.describe(Stream), "served": codec.describe(Served)}
+
+
+def saved_fields(header: dict[str, Any]) -> dict[str, Any]:
+    if header["fields"] == format1.DIGEST:
+        return {"stream": format1.STREAM, "served": format1.SERVED}
+    return header["fields"]
+
+
+def shape_key(tracker: Tracker) -> tuple[Any, ...]:
+    """Equal for trackers that `describe` gives the same shape."""
+    return id(tracker.settings), tracker.state.schema, *tracker.state.sizes.items()
 
 
 def describe(tracker: Tracker) -> dict[str, Any]:
@@ -39,24 +46,27 @@ def describe(tracker: Tracker) -> dict[str, Any]:
             raise TypeError(f"feature {name_of(column)!r} cannot be saved: a name must be text or an integer")
     return {
         "settings": tracker.settings.model_dump(mode="json"),
-        "sizes": tracker.state.sizes,
+        "sizes": dict(sorted(tracker.state.sizes.items())),
         "columns": schema.columns,
         "numeric": sorted(schema.numeric, key=str),
     }
 
 
+def extras_of(tracker: Tracker) -> dict[str, Any]:
+    """What a stream holds beside its record."""
+    return {"alerts": tracker.log.dump()} if tracker.log else {}
+
+
 def write(file: IO[bytes], kind: str, trackers: Sequence[Tracker], header: dict[str, Any]) -> None:
-    numbers: dict[tuple[int, Schema, int], int] = {}
+    numbers: dict[tuple[Any, ...], int] = {}
     shapes: list[dict[str, Any]] = []
     streams = []
     for tracker in trackers:
-        number = numbers.setdefault(
-            (id(tracker.settings), tracker.state.schema, len(tracker.state.words)), len(shapes)
-        )
+        number = numbers.setdefault(shape_key(tracker), len(shapes))
         if number == len(shapes):
             shapes.append(describe(tracker))
-        streams.append([number, tracker.log.dump() if tracker.log else None])
-    header = {"kind": kind, "fields": fields_digest(), "shapes": shapes, "streams": streams, **header}
+        streams.append([number, extras_of(tracker)])
+    header = {"kind": kind, "fields": fields(), "shapes": shapes, "streams": streams, **header}
     archive.write(file, header, [tracker.state.words for tracker in trackers])
 
 
@@ -66,7 +76,9 @@ def refusing_damage(name: str) -> Iterator[None]:
         yield
     except StateError:
         raise
-    except (KeyError, IndexError, TypeError, ValueError) as error:
+    except codec.NewerState as error:
+        raise StateError(f"{name} cannot be read: {error}; upgrade online") from error
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise StateError(f"{name} is damaged: {error}") from error
 
 
@@ -75,46 +87,34 @@ def read(file: IO[bytes], name: str, kind: str, workspace: Workspace) -> tuple[d
     with refusing_damage(name):
         if header["kind"] != kind:
             raise StateError(f"{name} holds a {header['kind']}, not a {kind}")
-        if header["fields"] != fields_digest():
-            raise StateError(f"{name} was written by a build of online with other state fields")
-        shapes = [Shape(**shape) for shape in header["shapes"]]
+        decoder = codec.Decoder(Stream, saved_fields(header)["stream"])
+        shapes = [Shape(decoder, **shape) for shape in header["shapes"]]
         pairs = zip(header["streams"], records, strict=True)
-        return header, [shapes[number].restore(words, alerts, workspace) for (number, alerts), words in pairs]
+        return header, [shapes[number].restore(words, extras, workspace) for (number, extras), words in pairs]
 
 
 class Shape:
     """What many streams of a fleet have in common."""
 
-    def __init__(self, settings: Any, sizes: dict[str, int], columns: Any, numeric: Any) -> None:
-        self.settings, self.sizes = validated(Settings, settings), sizes
+    def __init__(
+        self, decoder: codec.Decoder, settings: Any, sizes: dict[str, int], columns: Any, numeric: Any
+    ) -> None:
+        self.decoder, self.settings, self.sizes = decoder, validated(Settings, settings), sizes
         columns = tuple(tuple(map(tuple, column)) for column in columns)
         self.schema = schema_of(encoding_of(self.settings), columns, frozenset(numeric))
-        if min(sizes.values()) < 0 or sizes["width"] != len(columns):
+        if any(type(size) is not int or size < 0 for size in sizes.values()) or sizes["width"] != len(
+            columns
+        ):
             raise ValueError("its sizes do not match its columns")
-        self.layout = layout(Stream, **sizes)
-        # Kernels check no bounds, so every word that they use as a size or an offset is checked here.
-        at = {name: position for name, position, _, _ in leaves(Stream)}
-        counts = {
-            "model.columns.width": sizes["width"],
-            "model.sample.room": sizes["rows"],
-            "ledger.sample.room": sizes["ledger_rows"],
-            "history.lags": sizes["lags"],
-        }
-        self.positions = np.concatenate([self.layout.span_positions, [at[name] for name in counts]])
-        self.values = np.concatenate([self.layout.span_values, list(counts.values())])
-        self.history = np.array([at[f"history.{name}"] for name in ("first_column", "watching", "seasons")])
 
-    def restore(self, words: Words, alerts: Any, workspace: Workspace) -> Tracker:
-        integers = words.view(np.int64)
-        if len(words) != self.layout.words or (integers[self.positions] != self.values).any():
-            raise ValueError("a stream does not have the shape that its header gives")
-        first, watching, seasons = integers[self.history].tolist()
-        own = bool(watching) + self.sizes["lags"] + 2 * (DAILY_HARMONICS + WEEKLY_HARMONICS) * bool(seasons)
-        if not 0 <= first <= self.sizes["width"] - own or self.sizes["week"] != HOURS * seasons:
-            raise ValueError("a stream's lags or seasons lie outside its columns")
-        state = ModelState(Stream, self.schema, self.sizes, words, workspace)
+    def restore(self, words: Words, extras: Any, workspace: Workspace) -> Tracker:
+        if not isinstance(extras, dict):  # format 1 held only the alerts
+            extras = {"alerts": extras or []}
+        words, sizes = self.decoder.decode(words, self.sizes, self.settings, extras)
+        state = ModelState(Stream, self.schema, sizes, words, workspace)
         state.monitored = separate_ledger
-        return Tracker(self.settings, state, bool(watching), None if alerts is None else AlertLog(alerts))
+        log = AlertLog(extras["alerts"]) if extras.get("alerts") else None
+        return Tracker(self.settings, state, bool(Stream(words).history.watching), log)
 
 
 def require_same(saved: Settings, wanted: dict[str, Any], name: str) -> None:

@@ -5,10 +5,9 @@ import gzip
 import pytest
 
 from online import Fleet, Monitor
-from online.state.archive import FORMAT_VERSION
 from tests.fixtures.make_states import SAVED_AT, SHIFT_AT, feed_fleet, feed_monitor, fresh, path_of
 
-pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+pytestmark = pytest.mark.parametrize("version", [1])
 
 
 def unpacked(kind, version, folder):

@@ -13,6 +13,7 @@ from numba.extending import models, register_model, type_callable
 
 _WORD = ir.DoubleType()
 _INTEGER = ir.IntType(64)
+_ELEMENTS = {"f8": types.float64, "i8": types.int64, "f4": types.float32}
 _POINTER = types.CPointer(types.float64)
 
 
@@ -23,8 +24,9 @@ class RecordType(types.Type):
 
 
 class MatrixType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("RecordMatrix")
+    def __init__(self, row: types.CPointer) -> None:
+        self.row = row
+        super().__init__(f"RecordMatrix({row.dtype})")
 
 
 @register_model(RecordType)
@@ -36,15 +38,16 @@ class _RecordModel(models.PrimitiveModel):
 @register_model(MatrixType)
 class _MatrixModel(models.StructModel):
     def __init__(self, manager: Any, kind: MatrixType) -> None:
-        super().__init__(manager, kind, [("data", _POINTER), ("length", types.int64)])
+        super().__init__(manager, kind, [("data", kind.row), ("length", types.int64)])
 
 
 def _type_of(field: Any) -> types.Type:
     if field.nested:
         return RecordType(field.kind)
+    element = _ELEMENTS[field.dtype]
     if field.shape:
-        return _POINTER if len(field.shape) == 1 else MatrixType()
-    return types.int64 if field.kind is int else types.float64
+        return types.CPointer(element) if len(field.shape) == 1 else MatrixType(types.CPointer(element))
+    return element
 
 
 def _address(builder: Any, record: Any, offset: int, integer: bool = False) -> Any:
@@ -69,9 +72,11 @@ def _get(context: Any, builder: Any, kind: RecordType, record: Any, name: str) -
         return builder.load(data)
     if field.sized:
         data = builder.gep(data, [builder.load(_address(builder, record, field.offset, True))], inbounds=True)
+    if field.shape:
+        data = builder.bitcast(data, context.get_value_type(_ELEMENTS[field.dtype]).as_pointer())
     if len(field.shape) < 2:
         return data
-    matrix = cgutils.create_struct_proxy(MatrixType())(context, builder)
+    matrix = cgutils.create_struct_proxy(_type_of(field))(context, builder)
     matrix.data = data
     if field.sized:
         matrix.length = builder.load(_address(builder, record, field.offset + 1, True))
@@ -90,12 +95,12 @@ def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) 
 @infer_global(operator.getitem)
 class _Rows(AbstractTemplate):
     def generic(self, arguments: Any, keywords: Any) -> Any:
-        return _POINTER(arguments[0], types.int64) if isinstance(arguments[0], MatrixType) else None
+        return arguments[0].row(arguments[0], types.int64) if isinstance(arguments[0], MatrixType) else None
 
 
 @lower_builtin(operator.getitem, MatrixType, types.Integer)
 def _row(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    matrix = cgutils.create_struct_proxy(MatrixType())(context, builder, value=arguments[0])
+    matrix = cgutils.create_struct_proxy(signature.args[0])(context, builder, value=arguments[0])
     return builder.gep(matrix.data, [builder.mul(matrix.length, arguments[1])], inbounds=True)
 
 

@@ -4,18 +4,20 @@ A record is declared once, as a class with annotations::
 
     class Fit(Record):
         count: int
-        loss: float
+        rate: float = 0.5                             # a default; without one, a field starts at zero
         levels: Annotated[Vector, 8]                  # fixed size
         factor: Annotated[Matrix, "width", "width"]   # sized when the record is allocated
+        width: Annotated[int, Size("width")]          # always holds that size
+        pivot: Annotated[int, Below("width")]         # a range, which saved state must keep to
 
-Python and compiled code read the same fields by the same names. Every field starts at zero. A sized field
-holds the distance to its data, so one compiled kernel serves every width, and a copy of the words is a copy
-of the state. Compiled code sees an array as a bare pointer: index it as `vector[i]` or `matrix[i][j]`, with
-no `len`, slices, negative indices or bounds checks. Sized arrays are padded with zeros to whole lanes.
+Python and compiled code read the same fields by the same names. A sized field holds the distance to its data,
+so one compiled kernel serves every width, and a copy of the words is a copy of the state. Compiled code sees
+an array as a bare pointer: index it as `vector[i]` or `matrix[i][j]`, with no `len`, slices, negative indices
+or bounds checks. Sized arrays are padded with zeros to whole lanes.
 """
 
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, lru_cache
 from math import prod
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias, cast, get_args, get_origin
 
@@ -28,24 +30,67 @@ from online.kernels.compiler.lanes import LANES
 Words: TypeAlias = NDArray[np.float64]
 Vector: TypeAlias = NDArray[np.float64]
 Matrix: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+Singles: TypeAlias = NDArray[np.float32]  # read one as `np.float64(singles[i])`, or the JIT changes the bits
 
-SPAN_WORDS = (
-    4  # a sized field holds the distance to its data, a padded row's length, and its rows and columns
-)
+SPAN_WORDS = 4  # a sized field holds the distance to its data, a padded row's length, its rows and columns
+PER_WORD = {"f8": 1, "i8": 1, "f4": 2}
+_TYPES: dict[Any, str] = {int: "i8", Integers: "i8", Singles: "f4"}
+
+
+class Within:
+    """The least and the greatest value of a field, or of each element. Either may name a size."""
+
+    def __init__(self, lowest: float | str, highest: float | str = np.inf) -> None:
+        self.ends = lowest, highest
+
+    def limits(self, sizes: Mapping[str, int]) -> tuple[float, float]:
+        lowest, highest = (sizes[end] if isinstance(end, str) else end for end in self.ends)
+        return lowest, highest
+
+
+class Below(Within):
+    """An index into so many elements; 0 if there are none."""
+
+    def __init__(self, count: int | str) -> None:
+        super().__init__(0, count)
+
+    def limits(self, sizes: Mapping[str, int]) -> tuple[float, float]:
+        return 0, max(super().limits(sizes)[1] - 1, 0)
+
+
+class Size(Within):
+    """An integer that `allocate` sets to this size."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, name)
+
+
+Flag: TypeAlias = Annotated[int, Within(0, 1)]
+Count: TypeAlias = Annotated[int, Within(0, 2**62)]
+
+
+def _own_words(dtype: str, shape: Sequence[int | str]) -> int:
+    """What a field takes among the fixed fields."""
+    if any(isinstance(size, str) for size in shape):
+        return SPAN_WORDS
+    return -(-prod(cast(Sequence[int], shape)) // PER_WORD[dtype])
 
 
 class Field:
     """One field: where it is, what it holds, and how Python reads and writes it."""
 
-    def __init__(self, offset: int, annotation: Any) -> None:
-        self.offset = offset
+    def __init__(self, offset: int, annotation: Any, default: Any = 0) -> None:
+        self.offset, self.default = offset, default
         self.kind, *extras = get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
         self.nested = isinstance(self.kind, type) and issubclass(self.kind, Record)
         # A nested record may take a size under another name: Annotated[Fit, {"rows": "ledger_rows"}].
         self.renames: dict[str, str] = extras[0] if self.nested and extras else {}
-        self.shape: tuple[Any, ...] = () if self.nested else tuple(extras)
+        self.range = next((extra for extra in extras if isinstance(extra, Within)), None)
+        self.shape: tuple[Any, ...] = () if self.nested else tuple(e for e in extras if e is not self.range)
+        self.dtype = _TYPES.get(self.kind, "f8")
         self.sized = any(isinstance(size, str) for size in self.shape)
-        self.words: int = self.kind.WORDS if self.nested else SPAN_WORDS if self.sized else prod(self.shape)
+        self.words: int = self.kind.WORDS if self.nested else _own_words(self.dtype, self.shape)
 
     def __get__(self, record: "Record", owner: type) -> Any:
         if record is None:
@@ -58,13 +103,14 @@ class Field:
         if self.nested:
             return self.kind(words, at, record.padded)
         if not self.sized:
-            return words[at : at + self.words].reshape(self.shape)
+            return words[at:].view(self.dtype)[: prod(self.shape)].reshape(self.shape)
         distance, stride, rows, length = words[at : at + SPAN_WORDS].view(np.int64).tolist()
+        data = words[at + distance :].view(self.dtype)
         if len(self.shape) == 1:
-            return words[at + distance : at + distance + (stride if record.padded else length)]
+            return data[: stride if record.padded else length]
         if record.padded:
-            rows, length = _padded(rows) if isinstance(self.shape[0], str) else rows, stride
-        return _span(record, self.offset, distance, stride, rows, length)
+            rows, length = _padded(rows, LANES) if isinstance(self.shape[0], str) else rows, stride
+        return data[: rows * stride].reshape(rows, stride)[:, :length]
 
     def __set__(self, record: "Record", value: float) -> None:
         words = record.words.view(np.int64) if self.kind is int else record.words
@@ -82,7 +128,7 @@ class Record:
 
         cls.FIELDS, cls.WORDS = {}, 0
         for name, annotation in cls.__annotations__.items():
-            field = cls.FIELDS[name] = Field(cls.WORDS, annotation)
+            field = cls.FIELDS[name] = Field(cls.WORDS, annotation, vars(cls).get(name, 0))
             setattr(cls, name, field)
             cls.WORDS += field.words
         register(cls)
@@ -93,31 +139,35 @@ class Record:
 
     @classmethod
     def allocate(cls, **sizes: int) -> Self:
-        """A record of zeros, with room for arrays of the given sizes."""
+        """A record of defaults, with room for arrays of the given sizes. A size that is not given is 0."""
         plan = layout(cast(type, cls), **sizes)
         words = aligned_words(plan.words)
         words[:] = 0
         words.view(np.int64)[plan.span_positions] = plan.span_values
+        for name, default in _defaults(cast(type, cls)):
+            plan.places[name].of(words)[...] = default
         return cls(words)
 
     def copy_from(self, source: "Record") -> None:
-        """Take the values of a record of the same class. Arrays that are larger here keep their other zeros."""
-        head = self.words[self.start : self.start + self.WORDS]
-        spans = [at for at, _ in _sized_fields(cast(type, type(self)))]
-        positions = np.add.outer(np.array(spans, np.int64), np.arange(SPAN_WORDS))
-        mine = head[positions]
+        """Take the values of a record of the same class. Arrays that are larger here keep their other values."""
+        record = cast(type, type(self))
+        head, kept = self.words[self.start : self.start + self.WORDS], layout(record).span_positions
+        mine = head[kept]
         head[:] = source.words[source.start : source.start + self.WORDS]
-        theirs = head[positions]
-        head[positions] = mine
-        for at, new, old in zip(
-            spans, mine.view(np.int64).tolist(), theirs.view(np.int64).tolist(), strict=True
-        ):
-            _span(self, at, *new)[: old[2], : old[3]] = _span(source, at, *old)
+        head[kept] = mine
+        for at, dtype in _spans(record):
+            old = _span(source, at, dtype)
+            _span(self, at, dtype)[: len(old), : old.shape[1]] = old
+
+    def is_sound(self, sizes: Mapping[str, int]) -> bool:
+        """Override it if kernels rely on a relation between fields, which no range can state."""
+        return True
 
 
-def _span(record: Record, at: int, distance: int, stride: int, rows: int, length: int) -> Matrix:
-    first = record.start + at + distance
-    return record.words[first : first + rows * stride].reshape(rows, stride)[:, :length]
+def _span(record: Record, at: int, dtype: str) -> Matrix:
+    words, at = record.words, record.start + at
+    distance, stride, rows, length = words[at : at + SPAN_WORDS].view(np.int64).tolist()
+    return words[at + distance :].view(dtype)[: rows * stride].reshape(rows, stride)[:, :length]
 
 
 def aligned_words(count: int) -> Words:
@@ -133,42 +183,131 @@ def aligned_copy(words: Words) -> Words:
     return copy
 
 
-def _padded(size: int) -> int:
-    return -(-size // LANES) * LANES
+def _padded(size: int, lanes: int) -> int:
+    return -(-size // lanes) * lanes
 
 
-def leaves(
-    record: type[Record], path: str = "", start: int = 0, renames: Mapping[str, str] = {}
-) -> Iterator[tuple[str, int, Field, tuple[Any, ...]]]:
-    """Every field that is not itself a record: its dotted name, position, description and shape."""
+class Part(NamedTuple):
+    """A record within a record. `path` is empty or ends in a dot."""
+
+    path: str
+    start: int
+    record: type[Record]
+
+
+def parts(record: type[Record], path: str = "", start: int = 0) -> Iterator[Part]:
+    """The nested records, each after its own, and then the record itself."""
     for name, field in record.FIELDS.items():
         if field.nested:
-            yield from leaves(
-                field.kind, f"{path}{name}.", start + field.offset, {**renames, **field.renames}
-            )
+            yield from parts(field.kind, f"{path}{name}.", start + field.offset)
+    yield Part(path, start, record)
+
+
+def _walk(
+    record: type[Record], path: str = "", start: int = 0, renames: Mapping[str, str] = {}
+) -> Iterator[tuple[str, int, Field, Mapping[str, str]]]:
+    for name, field in record.FIELDS.items():
+        if field.nested:
+            inner = {**renames, **{old: renames.get(new, new) for old, new in field.renames.items()}}
+            yield from _walk(field.kind, f"{path}{name}.", start + field.offset, inner)
         else:
-            yield path + name, start + field.offset, field, tuple(renames.get(s, s) for s in field.shape)
+            yield path + name, start + field.offset, field, renames
 
 
-@lru_cache
-def _sized_fields(record: type) -> list[tuple[int, tuple[Any, ...]]]:
-    return [(at, shape) for _, at, field, shape in leaves(record) if field.sized]
+@cache
+def leaves(record: type[Record]) -> list[tuple[str, int, Field, tuple[Any, ...]]]:
+    """Every field that is not itself a record: its dotted name, position, description and shape."""
+    return [
+        (name, at, field, tuple(renames.get(size, size) for size in field.shape))
+        for name, at, field, renames in _walk(record)
+    ]
+
+
+def ranges(record: type[Record], sizes: Mapping[str, int]) -> Iterator[tuple[str, Within, float, float]]:
+    """The fields that declare a range, and its ends at these sizes."""
+    for name, _, field, renames in _walk(record):
+        if field.range:
+            named = {
+                end: sizes.get(renames.get(end, end), 0) for end in field.range.ends if isinstance(end, str)
+            }
+            yield name, field.range, *field.range.limits(named)
+
+
+@cache
+def _spans(record: type) -> list[tuple[int, str]]:
+    return [(at, field.dtype) for _, at, field, _ in leaves(record) if field.sized]
+
+
+@cache
+def _defaults(record: type) -> list[tuple[str, Any]]:
+    return [(name, field.default) for name, _, field, _ in leaves(record) if np.any(field.default)]
+
+
+class Place(NamedTuple):
+    """Where a field's values are. `first` and `stride` count elements of its type."""
+
+    dtype: str
+    first: int
+    stride: int
+    shape: tuple[int, ...]
+
+    def of(self, words: Words) -> NDArray[Any]:
+        *rows, length = self.shape or (1,)
+        data = words.view(self.dtype)[self.first : self.first + prod(rows) * self.stride]
+        return data.reshape(*rows, self.stride)[..., :length].reshape(self.shape)
+
+    def indices(self, shape: Sequence[int]) -> Integers:
+        """Of the leading elements of this shape."""
+        *rows, length = shape or (1,)
+        return np.add.outer(self.first + self.stride * np.arange(prod(rows)), np.arange(length)).ravel()
 
 
 class Layout(NamedTuple):
     words: int
-    span_positions: NDArray[np.int64]
-    span_values: NDArray[np.int64]
+    span_positions: Integers  # of the words that follow from the sizes
+    span_values: Integers
+    places: dict[str, Place]
+    fixed_words: int
 
 
-@lru_cache(maxsize=1024)
+def lay_out(fields: Sequence[Sequence[Any]], sizes: Mapping[str, int], lanes: int = LANES) -> Layout:
+    """Place fields, each a name, a type and a shape: the fixed ones in order, then the sized arrays."""
+    end = _padded(sum(_own_words(dtype, shape) for _, dtype, *shape in fields), lanes)
+    at, positions, values, places = 0, list[int](), list[int](), {}
+    for name, dtype, *declared in fields:
+        per_word, shape = (
+            PER_WORD[dtype],
+            tuple(sizes.get(s, 0) if isinstance(s, str) else s for s in declared),
+        )
+        if any(isinstance(size, str) for size in declared):
+            *rows, stride = (
+                _padded(size, lanes * per_word) if isinstance(named, str) else size
+                for size, named in zip(shape, declared, strict=True)
+            )
+            positions += range(at, at + SPAN_WORDS)
+            values += [end - at, stride, prod(shape[:-1]), shape[-1]]
+            places[name] = Place(dtype, end * per_word, stride, shape)
+            end += stride * prod(rows) // per_word
+        else:
+            places[name] = Place(dtype, at * per_word, shape[-1] if shape else 1, shape)
+        at += _own_words(dtype, declared)
+    return Layout(end, np.array(positions, np.int64), np.array(values, np.int64), places, at)
+
+
+@cache
+def fields_of(record: type[Record]) -> list[list[Any]]:
+    """As `lay_out` takes them, and as saved state lists them."""
+    return [[name, field.dtype, *shape] for name, _, field, shape in leaves(record)]
+
+
+@lru_cache(maxsize=256)
 def layout(record: Any, **sizes: int) -> Layout:
-    """Place the sized arrays one after another, behind the fixed fields."""
-    end, positions, values = _padded(record.WORDS), list[int](), list[int]()
-    for at, shape in _sized_fields(record):
-        *rows, length = (sizes[size] if isinstance(size, str) else size for size in shape)
-        *padded_rows, stride = (_padded(sizes[size]) if isinstance(size, str) else size for size in shape)
-        positions += range(at, at + SPAN_WORDS)
-        values += [end - at, stride, prod(rows), length]
-        end += stride * prod(padded_rows)
-    return Layout(end, np.array(positions, np.int64), np.array(values, np.int64))
+    plan = lay_out(fields_of(record), sizes)
+    held = [
+        (plan.places[name].first, size) for name, of, size, _ in ranges(record, sizes) if type(of) is Size
+    ]
+    positions, values = np.array(held, np.int64).reshape(-1, 2).T
+    return plan._replace(
+        span_positions=np.append(plan.span_positions, positions),
+        span_values=np.append(plan.span_values, values),
+    )

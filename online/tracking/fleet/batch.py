@@ -16,7 +16,7 @@ from online.features.tables import Encoded, Table
 from online.kernels import batch
 from online.kernels.compiler.records import Matrix
 from online.kernels.event import Event
-from online.tracking.alerts.log import Alert
+from online.tracking.alerts.model import Alert
 from online.tracking.fleet.roster import Roster, text_of
 from online.tracking.streams import FirstEvent, full_bytes
 from online.tracking.tracker import Tracker

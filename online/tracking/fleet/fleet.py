@@ -12,7 +12,7 @@ from online.features.schema import as_number, plain_text
 from online.kernels import batch
 from online.kernels.compiler.records import Matrix, Vector
 from online.kernels.predict.lags import WEEK
-from online.tracking.alerts.log import Alert
+from online.tracking.alerts.model import Alert
 from online.tracking.fleet.batch import FleetBatch
 from online.tracking.fleet.pending import Outcome, Ticket
 from online.tracking.fleet.roster import text_of

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
-from itertools import islice
+from itertools import islice, zip_longest
 from math import isnan
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 from online.kernels import survey
 from online.kernels.compiler.records import Vector
 from online.kernels.detect.episodes import SPIKE
-from online.tracking.alerts.log import KINDS, kinds_in
+from online.tracking.alerts.model import KINDS, kinds_in
 from online.tracking.status import ALERTING, NO_DATA, OK, STATUSES, Status, is_stale, status_code, usual_gap
 from online.tracking.tracker import Tracker
 
@@ -49,7 +49,7 @@ def counters_of(tracker: Tracker) -> dict[str, int]:
 
 
 def _counters(events: Any, skipped: Any, fired: Vector) -> dict[str, int]:
-    alerts = {f"{kind}_alerts": int(count) for kind, count in zip(KINDS, fired, strict=True)}
+    alerts = {f"{kind}_alerts": int(count) for kind, count in zip_longest(KINDS, fired, fillvalue=0)}
     return {"events": int(events), "skipped": int(skipped), **alerts}
 
 

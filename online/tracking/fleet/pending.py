@@ -9,6 +9,7 @@ import numpy as np
 from online.kernels.compiler.records import Vector
 from online.kernels.event import Event, Served
 from online.kernels.linear.columns import ABSENT
+from online.state.codec import Decoder
 
 Outcome = Literal["scored", "duplicate", "unknown", "expired"]
 Name = tuple[str, str]  # a stream's key and an event's id
@@ -87,6 +88,14 @@ class Pending:
         ]
         closed = [[*name, outcome] for name, outcome in self.closed.items()]
         return {"tickets": tickets, "closed": closed, "issued": self.issued, "expired": self.expired}
+
+    def adapt(self, fields: dict[str, Any]) -> None:
+        """Check the tickets just loaded, whose `Served` had these fields, and give them today's."""
+        decoder = Decoder(Served, fields)
+        for name, ticket in self.tickets.items():
+            words = decoder.decode_head(ticket.words)
+            if words is not ticket.words:
+                self.tickets[name] = ticket._replace(words=words)
 
     def absorb(self, saved: dict[str, Any]) -> None:
         for key, id, made, time, version, words in saved["tickets"]:

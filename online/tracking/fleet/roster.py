@@ -47,14 +47,22 @@ class Roster:
         if size > 0 and self.bytes + size > self.max_bytes:
             raise CapacityError(f"the fleet would pass max_bytes = {self.max_bytes:,}")
 
+    def check_lowered(self, max_streams: int, max_bytes: int) -> None:
+        """Saved streams stay under the limits that they were saved with, even if records have grown since."""
+        if len(self.keys) > self.max_streams < max_streams:
+            raise CapacityError(f"the fleet would pass max_streams = {self.max_streams:,}")
+        if self.bytes > self.max_bytes < max_bytes:
+            raise CapacityError(f"the fleet would pass max_bytes = {self.max_bytes:,}")
+
     def reserve(self, sizes: dict[str, int], width: int) -> None:
         growth = full_bytes(sizes, width) - full_bytes(sizes, sizes["width"])
         self.check_room(0, growth)
         self.bytes += growth
 
-    def add(self, keys: list[str], trackers: list[Tracker], now: Any) -> range:
+    def add(self, keys: list[str], trackers: list[Tracker], now: Any, checked: bool = True) -> range:
         size = _bytes_of(trackers)
-        self.check_room(len(keys), size)
+        if checked:
+            self.check_room(len(keys), size)
         slots = range(len(self.keys), len(self.keys) + len(keys))
         if slots.stop > len(self.schemas):
             room = 2 * slots.stop

@@ -14,7 +14,7 @@ from online.features.packing import Workspace
 from online.features.schema import plain_text
 from online.state import archive
 from online.tracking import saving
-from online.tracking.alerts.log import Alert
+from online.tracking.alerts.model import Alert
 from online.tracking.fleet.overview import counters_of
 from online.tracking.fleet.pending import Pending
 from online.tracking.fleet.roster import Roster, text_of
@@ -135,9 +135,11 @@ class FleetState:
         with saving.refusing_damage(name):
             first_seen, last_seen = header["first_seen"], header["last_seen"]
             fleet.pending.absorb(header["pending"])
+            fleet.pending.adapt(saving.saved_fields(header)["served"])
             fleet.counts.update(header["counts"])
             fleet._labels, fleet._rate, fleet.note = header["labels"], header["rate"], header["note"]
         fleet._take(header["keys"], trackers, first_seen, last_seen, name)
+        fleet.roster.check_lowered(saved.max_streams, saved.max_bytes)
         return fleet
 
     def merge(self, other: "FleetState") -> None:
@@ -146,6 +148,7 @@ class FleetState:
             if shared := self.roster.slots.keys() & other.roster.slots.keys():
                 raise ValueError(f"both fleets have the stream {min(shared)!r}")
             theirs, count = other.roster, len(other)
+            self.roster.check_room(count, theirs.bytes)
             self._take(
                 theirs.keys, theirs.trackers, theirs.first_seen[:count], theirs.last_seen[:count], "the fleet"
             )
@@ -189,7 +192,7 @@ class FleetState:
                 saving.require_same(
                     tracker.settings, self.settings.for_streams(case[0]).model_dump(), f"{key!r} in {name}"
                 )
-        slots = self.roster.add(keys, trackers, last_seen)
+        slots = self.roster.add(keys, trackers, last_seen, checked=False)
         self.roster.first_seen[slots.start : slots.stop] = first_seen
         for tracker in trackers:
             tracker.state.workspace = self._workspace
