@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 import typer
-from typer.state import TyperCommand
+from typer.core import TyperCommand
 
 from online.cli.wording import printable
 
