@@ -89,13 +89,11 @@ class ColumnFlags:
     def roles(self, settings: FleetSettings | None = None) -> "Roles":
         from online.sources.files.options import Roles
 
-        if not self.target:
-            raise ValueError("Name the column to predict with --target.")
         if self.features is not None and self.exclude:
             raise ValueError("Pass --features or --exclude, not both.")
         settings = settings or validated(FleetSettings, {})
         return Roles(
-            target=self.target,
+            target=self.target or "",
             features=None if self.features is None else names_in(self.features),
             exclude=names_in(self.exclude),
             prediction=self.prediction,

@@ -15,10 +15,10 @@ import polars as pl
 
 from online.features.series import Coded
 from online.sources.ahead import read_ahead
-from online.sources.base import Batch, Source, SourceError
+from online.sources.base import Batch, Source, SourceError, naming_file
 from online.sources.files.options import match
 from online.sources.live import LiveSource
-from online.tracking.alerts.log import Alert
+from online.tracking.alerts.model import Alert
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.tracker import Scores
 
@@ -106,7 +106,7 @@ class Run:
             features = None if batch.features is None else self._spelt_as_in_settings(batch.features)
             try:
                 scores = self.fleet.score_many(
-                    keys, features, batch.target, batch.prediction, batch.time, batch.model_version
+                    keys, features, batch.target, batch.prediction, batch.times, batch.model_version
                 )
             except (ValueError, TypeError) as error:  # a refused batch changes nothing
                 raise SourceError(str(error)) from error
@@ -156,7 +156,8 @@ class Run:
         began = time.monotonic()
         if self._state and self._unsaved:
             sinks = self._saved_sinks | {type(sink).__name__: sink.checkpoint() for sink in self.sinks}
-            self.fleet.save(self._state, note={"position": self._position, "sinks": sinks})
+            with naming_file(self._state):
+                self.fleet.save(self._state, note={"position": self._position, "sinks": sinks})
             self.source.saved(self._position)
         self._unsaved = False
         # A large fleet is saved less often, so that saving takes at most a tenth of the time.

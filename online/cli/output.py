@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
@@ -10,8 +11,8 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from online.cli.loop import Notice, Sink
-from online.sources.base import Batch
-from online.tracking.alerts.log import KINDS
+from online.sources.base import Batch, naming_file
+from online.tracking.alerts.model import KINDS
 from online.tracking.tracker import Scores
 
 _FIRING = pl.Series(
@@ -48,6 +49,7 @@ class TextOutput(Sink):
         self._path = path
         self._file: BinaryIO | None = None
         self._is_stdout = str(path) == "-"
+        self._name = "standard output" if self._is_stdout else path
         self._size = 0
 
     def start(self, saved: Any) -> None:
@@ -58,18 +60,22 @@ class TextOutput(Sink):
         if self._is_stdout:
             return sys.stdout.buffer
         if not self._size:
-            return self._path.open("wb")
+            return self._path.open("wb", buffering=0)
         os.truncate(self._path, self._size)
-        return self._path.open("ab")
+        return self._path.open("ab", buffering=0)
 
     def take(self, batch: Batch, scores: Scores, notices: Sequence[Notice]) -> None:
+        with naming_file(self._name):
+            self._write(rows_of(batch, scores))
+
+    def _write(self, rows: pl.DataFrame) -> None:
         is_new = self._file is None and not self._size
         self._file = self._file or self._open()  # not before, so that a refused run leaves the file alone
-        rows, suffix = rows_of(batch, scores), self._path.suffix.lower()
+        suffix = self._path.suffix.lower()
         if suffix in (".jsonl", ".ndjson", ".json"):
             text = rows.write_ndjson()
         else:
-            if batch.keys is not None:
+            if "key" in rows:
                 key = pl.col("key").cast(pl.String)
                 is_formula = key.str.contains(_FORMULA) & ~key.str.contains(r"^-?[\d.]+$")
                 rows = rows.with_columns(key=pl.when(is_formula).then("'" + key).otherwise(key))
@@ -78,7 +84,7 @@ class TextOutput(Sink):
                 separator="\t" if suffix == ".tsv" else ",",
                 datetime_format="%Y-%m-%d %H:%M:%S%.f",
                 # Where a spreadsheet splits at semicolons, a bare one could start a cell.
-                quote_style="necessary" if batch.keys is None else "non_numeric",
+                quote_style="non_numeric" if "key" in rows else "necessary",
             )
         unwritten = memoryview(text.encode())
         self._size += len(unwritten)
@@ -90,7 +96,8 @@ class TextOutput(Sink):
         if self._is_stdout or not self._path.is_file():
             return None
         if self._file:
-            os.fsync(self._file.fileno())
+            with naming_file(self._name):
+                os.fsync(self._file.fileno())
         return {"path": str(self._path.resolve()), "size": self._size}
 
     def close(self) -> None:
@@ -112,12 +119,21 @@ class ParquetOutput(Sink):
 
     def take(self, batch: Batch, scores: Scores, notices: Sequence[Notice]) -> None:
         self._parts.append(Path(self._folder.name, f"{len(self._parts)}.parquet"))
-        rows_of(batch, scores).write_parquet(self._parts[-1], compression="lz4")
+        with self._writing():
+            rows_of(batch, scores).write_parquet(self._parts[-1], compression="lz4")
 
     def checkpoint(self) -> Any:
         return str(self._path.resolve())
 
     def close(self) -> None:
-        with self._folder:
+        with self._folder, self._writing():
             if self._parts:
                 pl.scan_parquet(self._parts, glob=False, hive_partitioning=False).sink_parquet(self._path)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with naming_file(self._path):
+            try:
+                yield
+            except pl.exceptions.ComputeError as error:  # how polars reports a failed write
+                raise OSError(str(error)) from None

@@ -83,7 +83,7 @@ def run(
     chosen = settings_in(settings)
     from online.cli.session import run_source
 
-    one_stream = bool(file and "://" not in file and not columns.key)
+    one_stream = bool(file and "://" not in file and columns.target and not columns.key)
     raise typer.Exit(run_source(open_source, chosen, results, state, one_stream))
 
 

@@ -13,7 +13,7 @@ from online.cli.output import open_output
 from online.cli.state import open_fleet
 from online.cli.summary import Episodes, as_json, in_words, input_lines
 from online.cli.wording import counted
-from online.sources.base import Source
+from online.sources.base import Source, naming_file
 from online.sources.live import LiveSource
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.fleet.overview import overview
@@ -66,7 +66,8 @@ def run_source(
         screen.write(in_words(fleet, episodes, facts))
     screen.flush()
     if results.report:
-        report.write(fleet, results.report, facts.get("title", source.name), facts)
+        with naming_file(results.report):
+            report.write(fleet, results.report, facts.get("title", source.name), facts)
     if results.fail_on_alert and (episodes.any_current or overview(fleet).statuses().get("alerting")):
         return ALERTED
     return INTERRUPTED if cut_short else 0

@@ -1,13 +1,19 @@
 """What every source offers: batches of events, and a position to resume from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from threading import Event
 from typing import Any
 
 import numpy as np
 import polars as pl
+
+from online.features.times import Times, times_of
+
+_PER_EVENT = "target", "features", "keys", "prediction", "time", "offsets", "zones", "model_version", "lines"
 
 
 class SourceError(ValueError):
@@ -22,7 +28,7 @@ class Batch:
     features: pl.DataFrame | None = None  # numeric, boolean or text columns, with nulls
     keys: pl.Series | None = None  # text, without nulls; given if and only if the source is keyed
     prediction: np.ndarray | None = None  # float64
-    time: np.ndarray | None = None  # datetime64[us]; NaT where missing
+    time: np.ndarray | None = None  # datetime64[us]; NaT where missing; UTC if written with an offset
     model_version: pl.Series | None = None  # text
     labels: Mapping[str, Mapping[str, str]] | None = None  # by key
     lines: np.ndarray | None = None  # where a user would look for each event
@@ -30,9 +36,43 @@ class Batch:
     position: Any = None  # JSON-able, and never changed afterwards: where to resume after this batch
     provisional: bool = False  # the last batch, and it may yet change: score it, but save the state before it
     progress: float | None = None  # the share of a finite source that has been read
+    offsets: np.ndarray | None = None  # of each time from UTC, in seconds; NaN where it had none
+    zones: np.ndarray | None = None  # each time's IANA zone, or None
 
     def __len__(self) -> int:
         return len(self.target)
+
+    @property
+    def times(self) -> Times | None:
+        """The times with their offsets and zones, as a fleet takes them."""
+        if self.time is None:
+            return None
+        clocks = {
+            name: column for name in ("offsets", "zones") if (column := getattr(self, name)) is not None
+        }
+        return replace(times_of(self.time, len(self)), **clocks)
+
+    def rows(self, rows: np.ndarray) -> "Batch":
+        """These of its events, in this order."""
+        columns = {name: column for name in _PER_EVENT if (column := getattr(self, name)) is not None}
+        return replace(self, **{name: column[rows] for name, column in columns.items()})
+
+    @staticmethod
+    def joined(batches: Sequence["Batch"]) -> "Batch":
+        """One batch, with the position of the last. A feature that came late is missing before that."""
+        filled, columns = [batch for batch in batches if len(batch)], dict[str, Any]()
+        for name in _PER_EVENT:
+            parts = [getattr(batch, name) for batch in filled]
+            if (some := next((part for part in parts if part is not None), None)) is None:
+                continue
+            is_array = isinstance(some, np.ndarray)
+            blank = partial(np.full, fill_value=None, dtype=some.dtype) if is_array else some.clear
+            parts = [
+                blank(len(batch)) if part is None else part for batch, part in zip(filled, parts, strict=True)
+            ]
+            how: Any = "diagonal_relaxed" if name == "features" else "vertical"
+            columns[name] = np.concatenate(parts) if is_array else pl.concat(parts, how=how)
+        return replace(batches[-1], **columns)
 
 
 class Source(ABC):
@@ -52,32 +92,18 @@ class Source(ABC):
         """Hear, in the learning thread, that the state is on disk up to `position`."""
 
     def describe(self) -> dict[str, Any]:
-        """JSON-able facts about what was read. The user sees a "title" and a list of "notes"."""
+        """JSON-able facts about what was read. The user sees a "title" and a list of "notes".
+
+        A "blind_spot" is a sentence on what could not be used. With one, no verdict says that all is well.
+        """
         return {}
 
 
-class Tally:
-    """Counts what was wrong with the input, by kind, and keeps the first example of each."""
-
-    def __init__(self) -> None:
-        self.dropped_rows = 0
-        self._kinds: dict[str, tuple[int, str]] = {}
-
-    def say(self, sentence: str) -> None:
-        self._kinds[sentence] = (0, "")
-
-    def count(self, kind: str, line: int, example: object = None, times: int = 1) -> None:
-        where = f"line {line:,}" + ("" if example is None else f", {str(example)[:60]!r}")
-        before, first = self._kinds.get(kind, (0, where))
-        self._kinds[kind] = (before + times, first)
-
-    def drop(self, reason: str, line: int, example: object = None, times: int = 1) -> None:
-        self.dropped_rows += times
-        self.count(f"Rows left out because {reason}", line, example, times)
-
-    def notes(self) -> list[str]:
-        """One sentence for each kind, in the order of their first appearance."""
-        return [
-            f"{kind}: {count:,} ({'first at ' if count > 1 else ''}{first})." if count else kind
-            for kind, (count, first) in self._kinds.copy().items()
-        ]
+@contextmanager
+def naming_file(path: object) -> Iterator[None]:
+    """A failed write, as on a full disk, does not say which file it was. Make it say so."""
+    try:
+        yield
+    except OSError as error:
+        error.filename, error.strerror = str(path), error.strerror or str(error)
+        raise

@@ -99,11 +99,6 @@ def test_a_target_that_the_features_give_away(saved):
     assert read(saved(exact.drop("c").write_csv())).notes == ""
 
 
-def test_newest_first_is_pointed_out(saved):
-    text = "day,y\n" + "".join(f"2024-01-{day:02},1\n" for day in range(28, 0, -1))
-    assert "newest rows come first" in read(saved(text)).notes
-
-
 def column(saved, name, cell, rows=60):
     return saved(f"{name},x,y\n" + "".join(f'"{cell(row)}",{row % 7}.5,{row % 3}\n' for row in range(rows)))
 
@@ -132,9 +127,9 @@ def test_columns_that_resemble_others(saved, name, cell, role):
 
 
 def test_dates_that_cannot_be_used_are_pointed_out(saved):
-    result = read(column(saved, "date", lambda row: f"2024-W{1 + row // 7:02}"))
+    result = read(column(saved, "date", lambda row: f"2024 week {1 + row // 7}"))
     assert result.facts["features"] == ["x"]
-    assert "'2024-W01' in the column 'date' is in no known spelling" in result.notes
+    assert "'2024 week 1' in the column 'date' is in no known spelling" in result.notes
     assert "Choose among 'a', 'b' with --time" in read(saved("a,b,y\n2024-01-31,2024-02-01,1\n")).notes
 
 

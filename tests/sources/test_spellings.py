@@ -42,6 +42,9 @@ SAME = {
     "currency": CLEAN.replace("1250.5", "$1250.5").replace("-0.25", "($0.25)"),
     "full-width digits and a minus sign": CLEAN.replace("7", "７").replace("-", "−"),
     "spaces after separators": CLEAN.replace(",", ", ").replace("new york", '"new york"'),
+    "spaces after quotes": CLEAN.replace("new york", '"new york" '),
+    "every cell quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "levels in any case": CLEAN.replace("7,Zürich", "7,ZÜRICH "),
     "header case and spaces": CLEAN.replace("price,city,y", " Price ,CITY,Y "),
     "decomposed accents": CLEAN.replace("ü", "u\u0308", 1),
     "title": "Sales of y,,\n,,\n" + CLEAN,
@@ -80,7 +83,7 @@ REFUSED = {
     "no rows of data": ["", "\n\n", "x,y\n", "x,y"],
     "no column 'y'.*The columns are 'a', 'b'": ["a,b\n1,2\n", '{"a": 1, "b": 2}\n'],
     "--header-line 0": ["1,2\n3,4\n"],
-    "more than one column named 'x'": ["x,x,y\n1,2,3\n"],
+    r"'y' could be any of the columns 'y \[1\]', 'y \[2\]'": ["x,y,y\n1,2,3\n"],
     "header at line 1 has 2 cells, but most rows have 3": ["x,y\n1,2,5\n3,4,5\n"],
     "'1,234' in the column 'x' .line 3.*--decimal": ['x,y\n5,1\n"1,234",2\n'],
     "'1.234' in the column 'x' .line 2.*--decimal": ["x;y\n1.234;2\n950;3\n"],
@@ -203,9 +206,9 @@ def test_two_points_in_a_number_mark_thousands(saved):
 
 
 def test_another_unit_is_not_read_as_the_usual_one(saved):
-    result = read(saved("x,y\n" + "2 kg,1\n" * 9 + "500 g,1\n"))
+    result = read(saved("x,y\n" + "2 kg,1\n" * 9 + "5 lb,1\n"))
     assert result.frame["x"].to_list() == [2.0] * 9 + [None]
-    assert "'500 g'" in result.notes
+    assert "not numbers in kg, taken as missing: 1 (line 11, '5 lb')" in result.notes
 
 
 @pytest.mark.parametrize("seed", range(6))

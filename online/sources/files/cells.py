@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 import polars as pl
+
+from online.sources.files.units import factor, measure_of
 
 # In a column of numbers. In a column of text, "NA" may well be North America.
 _MISSING = (
@@ -20,9 +23,10 @@ _NUMBER = {
     mark: rf"^[-+]?({whole}({re.escape(mark)}\d*)?|{re.escape(mark)}\d+)([eE][-+]?\d+)?$"
     for mark, whole in _WHOLE.items()
 }
+_KNOWN_LEVELS, _SAVED_LEVELS = 200_000, 2000
 _WITH_UNIT = (
     r"^(?<sign>[-+]?)(?<before>\p{Sc}?) ?(?<digits>[-+]?[\d.,][\d.,'’ ]*?(?:[eE][-+]?\d+)?)"
-    r" ?(?<after>[\p{Sc}\p{L}%°][\p{L}/]{0,7})?$"
+    r" ?(?<after>[\p{Sc}\p{L}%°][\p{L}/]{0,7}(?: [\p{L}/]{1,10})?)?$"
 )
 
 
@@ -51,7 +55,11 @@ def split_unit(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 def usual_unit(cells: pl.Series) -> str:
     units = split_unit(cells)[1].drop_nulls()
-    return units.mode().sort()[0] if len(units) else ""
+    named = units.filter(units != "")
+    usual = named.mode().sort()[0] if 3 * len(named) > len(units) else ""
+    measure = measure_of(usual)[0]
+    # Among 650 and "1.3 K", the K is not a unit. Neither is it in "1.3K req/s".
+    return measure if re.match(r"\W?(K|Mil|Bil)\b", usual) and (measure or "" in units) else usual
 
 
 def decimal_evidence(cells: pl.Series) -> tuple[str | None, str | None]:
@@ -74,16 +82,46 @@ def read_plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
 
 
 def read_numbers(cells: pl.Series, decimal: str, unit: str) -> pl.Series:
-    """Numbers in any spelling with this decimal mark, bare or in this unit. Null for other cells."""
-    numbers = read_plain_numbers(cells.str.strip_chars(), decimal)
+    """Numbers in any spelling with this decimal mark, converted to this unit. Null for other cells."""
+    numbers = read_plain_numbers(cells.str.strip_chars(), decimal) * factor("", unit)
     if numbers.null_count() == cells.null_count():
         return numbers
     rows = (numbers.is_null() & cells.is_not_null()).arg_true()
     odd = cells.gather(rows)
     spellings = odd.unique()
     digits, units = split_unit(spellings)
-    valid = (digits.str.contains(_NUMBER[decimal]) & units.is_in(["", unit])).fill_null(False)
+    factors = {other: factor(other, unit) for other in units.drop_nulls().unique()}
+    scale = units.replace_strict(factors, default=None, return_dtype=pl.Float64)
     values = read_plain_numbers(digits.str.replace_all(rf"[^-+\deE{decimal}]", ""), decimal)
+    values = values.zip_with(
+        scale.eq_missing(1), (values * scale).round_sig_figs(15)
+    )  # 1.1 s is 1100 ms exactly
     words = spellings.str.strip_chars().str.to_lowercase()
-    values = values.zip_with(valid, words.replace_strict(_WORDS, default=None, return_dtype=pl.Float64))
+    values = values.zip_with(
+        digits.str.contains(_NUMBER[decimal]).fill_null(False),
+        words.replace_strict(_WORDS, default=None, return_dtype=pl.Float64),
+    )
     return numbers.scatter(rows, odd.replace_strict(spellings, values, return_dtype=pl.Float64))
+
+
+class Levels:
+    """A text feature whose levels may be typed in any case and spacing. The first spelling stands for them all."""
+
+    def __init__(self, spellings: Sequence[str] = ()) -> None:
+        self._spellings = {_level_key(spelling): spelling for spelling in spellings}
+
+    def saved(self) -> list[str]:
+        return list(islice(self._spellings.values(), _SAVED_LEVELS))
+
+    def respelt(self, text: pl.Series) -> dict[str, str]:
+        """The cells that stand for another spelling."""
+        known, changes = self._spellings, {}
+        for level in text.drop_nulls().unique(maintain_order=True):
+            find = known.setdefault if len(known) < _KNOWN_LEVELS else known.get
+            if (spelling := find(_level_key(level), level)) != level:
+                changes[level] = spelling
+        return changes
+
+
+def _level_key(level: str) -> str:
+    return " ".join(level.casefold().split())

@@ -3,8 +3,10 @@
 import re
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
+from online.features.times import unix_seconds
 from online.sources import times
 from online.sources.files import cells
 from online.sources.files.options import folded
@@ -12,11 +14,11 @@ from online.sources.files.options import folded
 SAMPLE_ROWS = 5000
 ENOUGH_ROWS = 30  # to tell a pattern from chance
 _NUMBER_SHARE = 0.8
-_RECENT_MICROSECONDS = 1.26e15, 2.21e15  # Unix times from 2010 to 2040
+_RECENT = 1.26e9, 2.21e9  # Unix times from 2010 to 2040
 _ROW_NUMBER_NAMES = re.compile(r"id|index|idx|row|row ?(id|no|num|number)|unnamed: \d+|#")
 _COUNTER_NAMES = re.compile(r"no\.?|nr\.?|instant|seq|column1")
 _TIME_NAMES = re.compile(r"time|timestamp|date|datetime|ts|epoch")
-_UNIX_NAMES = {"t", "dt", "unix", "unixtime", "created", "updated"}  # times only if their values are
+_UNIX_NAMES = {"t", "dt", "unix", "unixtime", "created", "updated", "when"}  # times only if their values are
 _AMOUNT_NAMES = {"total", "sum", "count", "bytes"}  # counters, which may rise through the range of Unix times
 _ID_NAMES = {"id", "uuid", "guid"}
 _YEAR_OR_CLOCK = r"(19|20)\d\d|\d:\d\d:\d\d"
@@ -91,6 +93,10 @@ def _identifies(values: pl.Series) -> bool:
     return is_unique or bool(_ROW_NUMBER_NAMES.fullmatch(folded(values.name)))
 
 
+def _goes_one_way(steps: np.ndarray) -> bool:
+    return bool(max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.95)
+
+
 def _kind_of_numbers(numbers: pl.Series) -> str:
     name, steps = folded(numbers.name), numbers.diff().drop_nulls()
     rising, long = (steps >= 0).all(), len(numbers) >= ENOUGH_ROWS
@@ -98,14 +104,16 @@ def _kind_of_numbers(numbers: pl.Series) -> str:
     words, named = set(_words(numbers.name)), _names_a_time(numbers.name)
     if named and (climbs or (rising and _TIME_NAMES.fullmatch(name))):
         return TIME_NUMBER
-    unit = times.unix_unit(numbers)
-    if unit and numbers.max() < 2 * numbers.min():  # type: ignore[operator]
-        is_recent = (numbers * unit).is_between(*_RECENT_MICROSECONDS).all()
-        if named or words & _UNIX_NAMES or (climbs and is_recent and not words & (_AMOUNT_NAMES | _ID_NAMES)):
+    if times.unix_unit(numbers):  # some may be 0, far off, or in another unit
+        seconds = unix_seconds(numbers.to_numpy())
+        low, high = np.quantile(seconds, 0.1, method="higher"), np.quantile(seconds, 0.9, method="lower")
+        is_clock = long and _RECENT[0] < low < high < _RECENT[1] and _goes_one_way(np.diff(seconds))
+        is_named = (named or words & _UNIX_NAMES) and high < 2 * low
+        if is_named or (is_clock and not words & (_AMOUNT_NAMES | _ID_NAMES)):
             return TIME_NUMBER
     if (numbers != numbers.round()).any():
         return NUMBER
-    counts_up = (climbs and (steps == 1).sum() > 0.99 * len(steps)) or (
+    counts_up = (long and max((steps == 1).sum(), (steps == -1).sum()) > 0.99 * len(steps)) or (
         _COUNTER_NAMES.fullmatch(name) and (steps > 0).all()
     )
     return ROW_NUMBER if counts_up else ID_NUMBER if _identifies(numbers) else NUMBER

@@ -1,18 +1,19 @@
 """CSV and its relatives: find the table in a file, then parse it block by block."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
 
+import numpy as np
 import polars as pl
 
-from online.sources.base import SourceError, Tally
+from online.sources.base import SourceError
 from online.sources.files.feed import MAX_RECORD_BYTES, count_bytes
-from online.sources.files.options import LINE, Spelling, folded
+from online.sources.files.options import LINE, Spelling, folded, numbered, unnumbered
+from online.sources.files.tally import Tally
 
 MAX_COLUMNS = 10_000
 _SEPARATORS = "\t;,|"  # in a tie, the comma is the likeliest to be part of a value
@@ -42,71 +43,99 @@ class Delimited:
 
     def parse(self, data: bytes, first_line: int, numeric: Collection[str], tally: Tally) -> pl.DataFrame:
         """One row for each record. Columns hold text, but those in `numeric` may come as numbers."""
-        frame = self._parse_regular(data, numeric) if numeric else None
-        if frame is None:
-            frame = self._parse_regular(data, ())
-        if frame is None:
-            return self._parse_irregular(data, first_line, tally)
-        return frame.with_columns(pl.int_range(first_line, first_line + frame.height).alias(LINE))
-
-    def _parse_regular(self, data: bytes, numeric: Collection[str]) -> pl.DataFrame | None:
-        """The quick way, for a block with one whole record on each line."""
-        padding = [f"\0{index}" for index in range(self.padding)]
-        schema = {name: pl.Float64 if name in numeric else pl.String for name in self.names + padding}
-        if b'"' in data and self.separator.encode() + b' "' in data:
-            return None
+        data = self._in_standard_form(data, first_line)
         try:
-            rows = data.lstrip(b"\n")  # polars takes the width from the first line
-            frame = pl.read_csv(rows, has_header=False, separator=self.separator, schema=schema)
-        except (pl.exceptions.PolarsError, OSError):  # OSError: polars takes a leading "x^" for zlib
-            return None
-        if len(rows) < len(data):
-            frame = pl.concat([frame.clear(len(data) - len(rows)), frame])
-        if b'"' in data and frame.height != count_bytes(data, "\n"):
-            return None
-        if frame[:, -1].has_nulls():  # polars fills short rows in silence
-            text = (column for column in frame if column.dtype == pl.String and b'"' in data)
-            quoted = sum(column.str.count_matches(self.separator, literal=True).sum() for column in text)
-            filled = frame.height - count_bytes(b"\n" + data, "\n\n")
-            if frame.width == 1 or count_bytes(data, self.separator) - quoted != filled * (frame.width - 1):
-                return None
-        if any(frame[name].str.contains(r"\w").any() for name in padding):
-            return None
-        first = frame[:, 0]
-        if first.dtype == pl.String and first.str.ends_with(self.header[0].strip() or "\0").any():
-            return None
-        return frame.drop(padding)
-
-    def _parse_irregular(self, data: bytes, first_line: int, tally: Tally) -> pl.DataFrame:
-        width, rows, lines = len(self.names), [], []
-        header = [name.strip() for name in self.header[:width]]
-        reader = csv.reader(
-            io.StringIO(data.decode()), delimiter=self.separator, skipinitialspace=True, strict=True
+            frame = self._read(data, numeric)
+        except pl.exceptions.ComputeError:  # some cell is not a plain number
+            frame = self._read(data, ())
+        width, lines = len(self.names), np.arange(first_line, first_line + frame.height)
+        # Every row reaches the last column, there is no separator to spare, and no cell spans lines.
+        is_even = not frame[:, -1].has_nulls() and count_bytes(data, self.separator) == len(lines) * (
+            width - 1
         )
-        line = first_line
-        try:
-            for row in reader:
-                if not any(map(str.strip, row)):
-                    tally.drop("they are empty", line)
-                elif row[0].strip("\ufeff ") == header[0] and [c.strip() for c in row[1:width]] == header[1:]:
-                    tally.drop("they repeat the header", line)
-                elif len(row) != width and row[0].startswith(_COMMENTS):
-                    tally.drop("they are comments", line, row[0])
-                elif len(row) > width and re.search(r"\w", "".join(row[width:])):
-                    tally.drop("they have more cells than the header", line, self.separator.join(row))
-                else:
-                    if len(row) < width:
-                        kind = "Rows with fewer cells than the header, whose last cells were taken as missing"
-                        tally.count(kind, line, self.separator.join(row))
-                    rows.append([cell or None for cell in row[:width]] + [None] * (width - len(row)))
-                    lines.append(line)
-                line = first_line + reader.line_num
-        except csv.Error as error:
-            raise SourceError(
-                f"The quotes of the record at line {line:,} do not pair up ({error})."
-            ) from None
-        frame = pl.DataFrame(rows, schema=dict.fromkeys(self.names, pl.String), orient="row")
-        return frame.with_columns(pl.Series(LINE, lines, pl.Int64))
+        if not is_even or (b'"' in data and count_bytes(data, "\n") != len(lines)):
+            return self._without_repeated_headers(self._without_uneven(frame, data, first_line, tally), tally)
+        return self._without_repeated_headers(frame.with_columns(pl.Series(LINE, lines)), tally)
+
+    def _read(self, data: bytes, numeric: Collection[str]) -> pl.DataFrame:
+        schema = {name: pl.Float64 if name in numeric else pl.String for name in self.names}
+        # polars takes the width, and even a compression, from how the text begins, so it begins with a row of ours.
+        start = self.separator.encode() * (len(schema) - 1) + b"\n"
+        return pl.read_csv(
+            start + data,
+            has_header=False,
+            separator=self.separator,
+            schema=schema,
+            truncate_ragged_lines=True,
+        ).slice(1)
+
+    def _in_standard_form(self, data: bytes, first_line: int) -> bytes:
+        """As RFC 4180 has it: quotes only around whole cells, and one separator between cells."""
+        separator = self.separator.encode()
+        if separator == b" ":
+            data = re.sub(rb'(?<![^ \n])(?:("(?:[^"]|"")*+")| +)', rb"\1", data)
+        if b'"' not in data:
+            return data
+        codes, edges = np.frombuffer(data, np.uint8), list(separator + b'"\n')
+        quotes = np.flatnonzero(codes == ord('"'))
+        if len(quotes) % 2 == 0 and np.isin(codes[np.r_[quotes[::2] - 1, quotes[1::2] + 1]], edges).all():
+            return data
+
+        def quoted(cell: re.Match[bytes]) -> bytes:
+            if not cell[1] and cell[0].lstrip().startswith(b'"'):
+                line = first_line + data.count(b"\n", 0, cell.start())
+                raise SourceError(f"The quotes of the record at line {line:,} do not pair up.")
+            return cell[1] or b'"%s"' % cell[0].replace(b'"', b'""')
+
+        cell = rb'(?<![^;\n])(?: *("(?:[^"]++|"")*+") *?(?=[;\n])|[^;\n"]*+"[^;\n]*)'
+        return re.sub(cell.replace(b";", re.escape(separator)), quoted, data)
+
+    def _without_uneven(
+        self, frame: pl.DataFrame, data: bytes, first_line: int, tally: Tally
+    ) -> pl.DataFrame:
+        """polars fills short rows and cuts long ones in silence, so count each record's cells."""
+        codes, width = np.frombuffer(data, np.uint8), len(self.names)
+        quotes, breaks, separators = (np.flatnonzero(codes == ord(mark)) for mark in '"\n' + self.separator)
+        ends, separators = (at[np.searchsorted(quotes, at) % 2 == 0] for at in (breaks, separators))
+        starts = np.r_[0, ends + 1][:-1]
+        before = np.searchsorted(separators, starts)
+        cells, lines = (
+            np.searchsorted(separators, ends) - before + 1,
+            first_line + np.searchsorted(breaks, starts),
+        )
+        uneven, kept = cells != width, np.ones(len(lines), bool)
+        long = np.flatnonzero(cells > width)
+        spare = ends[long] - separators[before[long] + width - 1]
+        uneven[long[spare == cells[long] - width]] = False  # only trailing separators
+        for row in np.flatnonzero(uneven).tolist():
+            text, line = data[starts[row] : ends[row]].decode(), lines[row : row + 1]
+            kept[row] = False
+            if not text.strip(self.separator + ' \t"'):
+                tally.drop("they are empty", line)
+            elif text.lstrip('"').startswith(_COMMENTS):
+                tally.drop("they are comments", line, text)
+            elif cells[row] < width:
+                kept[row] = True
+                tally.count(
+                    "Rows with fewer cells than the header, whose last cells were taken as missing",
+                    line,
+                    text,
+                )
+            elif re.search(r"\w", data[separators[before[row] + width - 1] : ends[row]].decode()):
+                tally.lose("they have more cells than the header", line, text)
+            else:
+                kept[row] = True
+        return frame.with_columns(pl.Series(LINE, lines)).filter(kept)
+
+    def _without_repeated_headers(self, frame: pl.DataFrame, tally: Tally) -> pl.DataFrame:
+        if pl.Float64 in frame.dtypes:  # a header among the rows would have made them all text
+            return frame
+        repeats = pl.all_horizontal(
+            pl.nth(index).str.strip_chars("\ufeff ").fill_null("") == name.strip()
+            for index, name in enumerate(self.header[: len(self.names)][:3])
+        )
+        tally.drop("they repeat the header", frame.filter(repeats)[LINE])
+        return frame.filter(~repeats)
 
 
 def find_table(
@@ -131,7 +160,7 @@ def find_table(
         (_fit(rows, index), -index, separator)
         for separator, rows in tables.items()
         for index, (_, cells) in enumerate(rows[:1] if spelling.header_line else rows)
-        if folded(wanted) in map(folded, cells)
+        if wanted and {folded(wanted), unnumbered(wanted)} & set(map(folded, cells))
     ]
     if candidates and spelling.header_line != 0:
         _, index, separator = max(candidates, key=lambda candidate: candidate[:2])
@@ -192,6 +221,4 @@ def _layout(rows: Records, separator: str) -> tuple[Delimited, int]:
     while len(names) > 1 and not names[-1].strip(_SEPARATORS) and not is_used(len(names) - 1):
         names.pop()
     names = [name or f"column{index + 1}" for index, name in enumerate(names)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise SourceError(f"The header has more than one column named {repeated[0]!r}. Rename one of them.")
-    return Delimited(separator, names, header, width - len(names)), line
+    return Delimited(separator, numbered(names), header, width - len(names)), line

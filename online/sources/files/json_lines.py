@@ -1,6 +1,7 @@
 """JSON Lines: one object a line. A nested object's members become columns such as "x.size"."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,11 +13,12 @@ import numpy as np
 import polars as pl
 from pydantic_core import from_json
 
-from online.sources.base import SourceError, Tally
+from online.sources.base import SourceError
 from online.sources.files.columns import SAMPLE_ROWS
 from online.sources.files.delimited import MAX_COLUMNS
 from online.sources.files.feed import count_bytes
 from online.sources.files.options import LINE, folded
+from online.sources.files.tally import Tally
 
 _ABSENT = object()
 _BLOCK_CELLS = 2_000_000
@@ -53,10 +55,12 @@ class JsonLines:
             if isinstance(record, dict):
                 records.append(record)
                 lines.append(line)
+            elif re.match(rb"\s*(//|#|```|[\[\]]\s*$)", text):
+                tally.drop("they are comments or brackets", [line], text[:200].decode(errors="replace"))
             elif text.strip():
-                tally.drop("they are not JSON objects", line, text[:200].decode(errors="replace"))
+                tally.lose("they are not JSON objects", [line], text[:200].decode(errors="replace"))
             else:
-                tally.drop("they are empty", line)
+                tally.drop("they are empty", [line])
         if not records and not self.names:
             raise SourceError(
                 f"Line {first_line} is not a whole JSON object. JSON Lines has one object on each line; "

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from online.sources.base import SourceError, Tally
+from online.sources.base import SourceError
 from online.sources.files import cells
 from online.sources.files.columns import Column
 from online.sources.files.options import LINE, Spelling
+from online.sources.files.tally import Tally
+from online.sources.files.units import factor, measure_of
 
 
 class NumberReader:
@@ -60,13 +62,36 @@ class NumberReader:
         else:
             decimal = column.decimal or "."
             numbers = cells.read_plain_numbers(written, decimal)
-            is_plain = numbers.null_count() == written.null_count()
+            is_plain = numbers.null_count() == written.null_count() and factor("", column.unit) == 1
             column.plain = is_plain and (column.decimal == "." or (decimal, self.separator) == (".", ","))
             if not is_plain:
                 numbers = cells.read_numbers(written, decimal, column.unit)
                 unread = frame.select(LINE, name).filter(numbers.is_null())
                 unread = unread.filter(~cells.is_missing(unread[name], self._missing))
-                if unread.height:
-                    kind = f"Cells of {name!r} that are not numbers, taken as missing"
-                    self._tally.count(kind, *unread.row(0), times=unread.height)  # type: ignore[misc]
+                wanted = f"numbers in {column.unit}" if column.unit else "numbers"
+                kind = f"Cells of {name!r} that are not {wanted}, taken as missing"
+                self._tally.count(kind, unread[LINE], unread[name].first())
+                self._account_for_units(frame.select(LINE, cell=name, value=numbers), name, column.unit)
         return numbers.replace(self._sentinels, None) if self._sentinels else numbers
+
+    def _account_for_units(self, frame: pl.DataFrame, name: str, usual: str) -> None:
+        """Count the conversions, and refuse where a cell without a unit has two readings."""
+        frame = frame.filter(pl.col("value") != 0).unique("cell", keep="first", maintain_order=True)
+        frame = frame.with_columns(unit=cells.split_unit(frame["cell"])[1]).drop_nulls()
+        bare, scaled = frame.filter(unit=""), frame.filter(pl.col("unit") != "")
+        sizes = {measure_of(unit)[1] for unit in scaled["unit"].unique()}
+        if len(bare) and len(scaled):
+            kelvins = scaled.filter(unit="K")["value"] / (factor("K", usual) or 1)
+            plain = bare["value"] / factor("", usual)
+            if (len(sizes) > 1 and measure_of(usual)[0]) or 0.8 < (kelvins.median() or 0) / (
+                plain.median() or 1
+            ) < 1.25:  # type: ignore[operator]
+                (line, cell, *_), other = bare.row(0), scaled["cell"][0]
+                raise SourceError(
+                    f"The column {name!r} has cells such as {other!r}, so the unit of {cell!r} at line {line:,} "
+                    "is in doubt. Give every cell its unit, or export the values unformatted."
+                )
+        if len(sizes | {measure_of(usual)[1]}) > 1 or (len(bare) and factor("", usual) != 1):
+            self._tally.say(
+                f"The cells of {name!r} differ in scale, and were all converted to {usual or 'plain numbers'}."
+            )

@@ -3,6 +3,7 @@
 import difflib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,7 +15,7 @@ LINE = "\0line"  # the column in which parsers give each row's line number
 
 @dataclass(frozen=True)
 class Roles:
-    target: str
+    target: str  # may be empty for an answer of Prometheus
     features: Sequence[str] | None = None  # None: every column that can be one
     exclude: Sequence[str] = ()
     prediction: str | None = None
@@ -50,11 +51,27 @@ def folded(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
+def numbered(names: Sequence[str]) -> list[str]:
+    """Names that repeat, as in a joined export, become "value [1]" and "value [2]"."""
+    counts, seen = Counter(names), Counter[str]()
+    unique = []
+    for name in names:
+        seen[name] += 1
+        while counts[name] > 1 and f"{name} [{seen[name]}]" in counts:
+            seen[name] += 1
+        unique.append(f"{name} [{seen[name]}]" if counts[name] > 1 else name)
+    return unique
+
+
+def unnumbered(name: str) -> str:
+    return folded(re.sub(r" \[\d+\]$", "", name))
+
+
 def match(name: str, columns: Sequence[str]) -> str | None:
     """The one column that `name` means, if there is one."""
     if name in columns:
         return name
-    found = [column for column in columns if folded(column) == folded(name)]
+    found = [column for column in columns if folded(name) in (folded(column), unnumbered(column))]
     if len(found) > 1:
         raise SourceError(f"{name!r} could be any of the columns {listed(found)}. Give its exact name.")
     return found[0] if found else None

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from online.sources.base import SourceError
+from online.sources.base import SourceError, naming_file
 from online.sources.files.bookmarks import Bookmark
 from online.sources.files.feed import Feed
 from online.sources.files.options import LINE
@@ -58,7 +58,7 @@ def open_parquet(feed: Feed) -> Iterator[Parquet]:
             path = feed.path
             if not feed.is_seekable:  # Parquet is read from its end
                 path = Path(folder, "input.parquet")
-                with path.open("wb") as copy:
+                with naming_file(path), path.open("wb") as copy:
                     shutil.copyfileobj(feed.stream, copy)
             yield Parquet(path)
     except (pl.exceptions.PolarsError, EOFError) as error:

@@ -10,13 +10,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from online.sources.base import Batch, Source, SourceError, Tally
+from online.sources.base import Batch, Source, SourceError
 from online.sources.files.bookmarks import HEAD_BYTES, Bookmark, Bookmarks, rewritten, rotated_copies
+from online.sources.files.delimited import Delimited
 from online.sources.files.feed import MAX_RECORD_BYTES, STANDARD_INPUT, Feed, count_bytes
 from online.sources.files.layouts import Layout, find_layout, restore_layout, store_layout
 from online.sources.files.options import Roles, Spelling
+from online.sources.files.order import Order, in_time_order
 from online.sources.files.parquet import open_parquet
+from online.sources.files.range_answer import is_range_answer, read_range_answer
 from online.sources.files.table import TableReader
+from online.sources.files.tally import Tally
 
 _POLL_SECONDS = 0.1
 _PARQUET = b"PAR1"
@@ -57,10 +61,14 @@ class FileSource(Source):
         self._tally = Tally()
         self._table = TableReader(roles, self._spelling, self._tally)
         self._bookmarks = Bookmarks()
+        self._order = Order(self._tally)
+        self._series: dict[str, int] = {}  # how far those in answers of Prometheus have been read
         self._stop = Event()
 
     def describe(self) -> dict[str, Any]:
-        return self._table.describe() | ({"title": self._path.name} if self._is_file else {})
+        blind_spot = self._order.blind_spot() or self._tally.blind_spot(self._table.rows)
+        title = {"title": self._path.name} if self._is_file else {}
+        return self._table.describe() | title | {"blind_spot": blind_spot}
 
     def batches(self, position: Any, stop: Event) -> Iterator[Batch]:
         self._stop = stop
@@ -71,6 +79,16 @@ class FileSource(Source):
                 )
             self._table = TableReader(self._roles, self._spelling, self._tally, position["table"])
             self._bookmarks, self.name = Bookmarks(position["files"]), position["name"]
+            self._order, self._series = (
+                Order(self._tally, position.get("latest")),
+                dict(position.get("series", {})),
+            )
+        batches = self._in_file_order(resumed=position is not None)
+        for batch in batches if self.live else in_time_order(batches, self._tally):
+            self._order.check(batch)
+            yield replace(batch, position=batch.position | {"latest": self._order.latest})
+
+    def _in_file_order(self, resumed: bool) -> Iterator[Batch]:
         with closing(Feed(self._path, self._spelling.encoding, self._follow)) as feed:
             magic = feed.magic()
             if magic in _OTHER_FORMATS:
@@ -83,10 +101,10 @@ class FileSource(Source):
                 yield from self._read_text(feed)
             else:
                 yield from self._read_what_is_new(rotating=False)
-        while self._follow and not stop.wait(_POLL_SECONDS):
+        while self._follow and not self._stop.wait(_POLL_SECONDS):
             with suppress(FileNotFoundError):  # rotation is still moving files; look again
                 yield from self._read_what_is_new(rotating=True)
-        if position is None and not self._table.rows and not stop.is_set():
+        if not (resumed or self._table.rows or self._series or self._stop.is_set()):
             raise SourceError(" ".join([f"{feed.name} has no rows of data.", *self._tally.notes()]))
 
     def _read_what_is_new(self, rotating: bool) -> Iterator[Batch]:
@@ -151,6 +169,10 @@ class FileSource(Source):
             text += fresh
             if feed.overwritten:
                 return
+            if layout is None and not self._follow and is_range_answer(text):
+                self.keyed = True
+                yield self._placed(read_range_answer(feed, text, self._series, self._tally))
+                return
             is_only_line = layout is None and b"\n" not in text
             if feed.ended and text and not text.endswith(b"\n") and (is_only_line or not may_change):
                 text += b"\n"
@@ -197,7 +219,7 @@ class FileSource(Source):
         moved = replace(
             bookmark.after(block, count_bytes(block, "\n")), path=path, layout=store_layout(layout)
         )
-        return self._read_frame(frame, bookmark, moved, last), moved
+        return self._read_frame(frame, bookmark, moved, last and isinstance(layout, Delimited)), moved
 
     def _read_frame(self, frame: pl.DataFrame, before: Bookmark, after: Bookmark, last: bool) -> Batch:
         batch = self._table.read(frame, last)
@@ -207,7 +229,7 @@ class FileSource(Source):
 
     def _placed(self, batch: Batch) -> Batch:
         position = {"name": self.name, "table": self._table.memory(), "files": self._bookmarks.saved()}
-        return replace(batch, position=position)
+        return replace(batch, position=position | ({"series": self._series} if self._series else {}))
 
     def _read_parquet(self, feed: Feed) -> Iterator[Batch]:
         with open_parquet(feed) as parquet:

@@ -1,17 +1,19 @@
 """From rows of cells to batches of events: which column plays which part, and what its cells mean."""
 
+from collections import defaultdict
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from online.sources.base import Batch, SourceError, Tally
+from online.sources.base import Batch, SourceError
 from online.sources.files import cells, columns, rows
 from online.sources.files.columns import Column
 from online.sources.files.numbers import NumberReader
-from online.sources.files.options import LINE, Roles, Spelling, find, folded, match
+from online.sources.files.options import LINE, Roles, Spelling, find, folded, listed, match
 from online.sources.files.suspicions import suspicions
+from online.sources.files.tally import Tally
 from online.sources.files.timeline import Timeline
 
 
@@ -32,6 +34,7 @@ class TableReader:
         self._excluded: list[str] = []
         self._idle: dict[str, str] = {}  # columns that cannot be judged yet, and why
         self._constants: dict[str, str] = {}  # text that has been the same so far
+        self._levels: dict[str, cells.Levels] = defaultdict(cells.Levels)
         self._spelt: dict[str, str] = {}  # this file's names for the columns
         self.rows = 0
         if memory:
@@ -49,6 +52,7 @@ class TableReader:
             "excluded": self._excluded,
             "constants": self._constants.copy(),
             "date_format": self._timeline.date_format,
+            "levels": {name: levels.saved() for name, levels in self._levels.items()},
         }
 
     def _asked(self) -> dict[str, Any]:
@@ -70,6 +74,7 @@ class TableReader:
         self._parts, self._timeline.names = memory["parts"], memory["time"]
         self._named, self._excluded = memory["named"], memory["excluded"]
         self._constants = dict(memory["constants"])
+        self._levels.update((name, cells.Levels(saved)) for name, saved in memory.get("levels", {}).items())
         self._timeline.date_format = self._timeline.date_format or memory["date_format"]
 
     def forget_spelling(self) -> None:
@@ -122,10 +127,13 @@ class TableReader:
         self._judge(frame)
         if is_fresh and not self._timeline.names:
             self._choose_time(frame)
-        if key and (frame := rows.with_keys(frame, key, self._tally)).is_empty():
-            return Batch(np.empty(0))
         self._check(frame)
-        return self._events(frame)
+        texts = [name for name in self.features if not _is_numeric(self._columns[name])]
+        if key:
+            frame = rows.with_keys(frame, key, self._tally)
+        for name in filter(None, (key, self._parts.get("model_version"), *texts)):
+            frame = rows.without_long_text(frame, name, self._tally)
+        return self._events(frame) if len(frame) else Batch(np.empty(0))
 
     def _choose_time(self, frame: pl.DataFrame) -> None:
         taken = {*self._parts.values(), *self._excluded}
@@ -146,6 +154,7 @@ class TableReader:
         for sentence in () if self.rows else suspicions(table, target):
             self._tally.say(sentence)
         time = self._timeline.read(frame)
+        self._find_gaps(frame, target.fill_nan(None).is_null())
         self.rows += frame.height
         version = self._roles.model_version and find(
             self._roles.model_version, frame.columns, "--model-version"
@@ -155,13 +164,22 @@ class TableReader:
             features=table,
             keys=frame[key] if (key := part("key")) else None,
             prediction=values[name].to_numpy() if (name := part("prediction")) else None,
-            time=time,
             model_version=cells.read_text(frame[version]) if version else None,
             lines=frame[LINE].to_numpy(),
+            **time,
         )
+
+    def _find_gaps(self, frame: pl.DataFrame, is_missing: pl.Series) -> None:
+        """Runs of rows without a target, in any one stream."""
+        if is_missing.any():
+            gaps = frame.select(LINE, missing=is_missing, key=self._parts.get("key") or pl.lit(""))
+            gaps = gaps.sort("key", LINE).with_row_index().filter("missing")
+            self._tally.find_runs(gaps[LINE].to_numpy(), gaps["index"].to_numpy())
 
     def _assign(self, names: list[str]) -> None:
         roles = self._roles
+        if not roles.target:
+            raise SourceError(f"Name the column to predict with --target. The columns are {listed(names)}.")
         parts = {
             part: find(name, names, "--" + part.replace("_", "-"))
             for part in ("target", "prediction", "key", "model_version")
@@ -216,8 +234,9 @@ class TableReader:
         self._idle = idle
 
     def _is_constant(self, cells: pl.Series) -> bool:
-        text = cells.cast(pl.String).drop_nulls()
-        return (text == self._constants.setdefault(text.name, text[0])).all()
+        text = cells.cast(pl.String).drop_nulls().unique(maintain_order=True).str.strip_chars()
+        first = self._constants.setdefault(text.name, text[0])
+        return (text.str.to_lowercase() == first.strip().lower()).all()
 
     def _check(self, frame: pl.DataFrame) -> None:
         for part in ("target", "prediction"):
@@ -239,6 +258,11 @@ class TableReader:
 
     def _read_text(self, frame: pl.DataFrame, name: str) -> pl.Series:
         text = cells.read_text(frame[name], self._missing)
+        if respelt := self._levels[name].respelt(text):
+            odd = text.is_in(list(respelt))
+            kind = f"Cells of {name!r} that differ from an earlier one only in case or spacing, taken as the same"
+            self._tally.count(kind, frame[LINE].filter(odd), text.filter(odd)[0])
+            text = text.replace(respelt)
         fractions = text.head(100).str.contains(r"^-?\d+[.,]\d+$")
         if 2 * fractions.sum() > len(fractions) and folded(name) not in map(folded, self._roles.categorical):
             self._tally.say(

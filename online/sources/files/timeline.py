@@ -1,14 +1,15 @@
 """The times of a table's rows."""
 
 from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
 import polars as pl
 
-from online.sources.base import SourceError, Tally
+from online.sources.base import SourceError
 from online.sources.files import columns
 from online.sources.files.options import LINE, folded, listed
-from online.sources.times import may_be_spreadsheet_days, read_times
+from online.sources.files.tally import Tally
+from online.sources.times import may_be_spreadsheet_days, read_times, with_offsets
 
 _DATE_PARTS = ("year", "month", "day")
 _CLOCK_PARTS = (("hour", "hr"), ("minute",), ("second",))
@@ -28,6 +29,8 @@ class Timeline:
         """
         numbers = {folded(name): name for name, kind in kinds.items() if kind == columns.NUMBER}
         date = [name for name, kind in kinds.items() if kind in (columns.DATE, columns.TIME_NUMBER)]
+        if date:  # a joined export repeats its time
+            date = date[:1] + [name for name in date[1:] if not _agree(frame[name], frame[date[0]])]
         if len(date) > 1:
             self._tally.say(f"No times were used. Choose among {listed(date)} with --time.")
             return []
@@ -72,9 +75,10 @@ class Timeline:
             self._tally.say(f"No times were used. {cause}")
         return None
 
-    def read(self, frame: pl.DataFrame) -> np.ndarray | None:
+    def read(self, frame: pl.DataFrame) -> dict[str, Any]:
+        """The `time`, `offsets` and `zones` of a batch."""
         if not self.names:
-            return None
+            return {}
         times, self.date_format = read_times([frame[name] for name in self.names], self.date_format)
         if times.has_nulls():
             unread = frame.select(LINE, *self.names).filter(times.is_null())
@@ -84,12 +88,12 @@ class Timeline:
                 raise SourceError(
                     f"{example[:60]!r} at line {line:,} is not a time in a known spelling (--time). {_PATTERN_HINT}"
                 )
-            self._tally.count("Rows without a readable time", line, example, unread.height)
-        if self._is_first:
-            steps = times.head(columns.SAMPLE_ROWS).diff().cast(pl.Int64)
-            if (steps < 0).sum() > 9 * max((steps > 0).sum(), 1):
-                self._tally.say(
-                    "The newest rows come first, so the past was predicted from the future. Sort them."
-                )
+            self._tally.count("Rows without a readable time", unread[LINE], example)
         self._is_first = False
-        return times.to_numpy()
+        written = with_offsets(times, frame[self.names[0]])
+        clocks = {name: column for name in ("offsets", "zones") if len(column := getattr(written, name))}
+        return {"time": times.to_numpy(), **clocks}
+
+
+def _agree(cells: pl.Series, others: pl.Series) -> bool:
+    return cells.dtype == others.dtype and (cells == others).all()
