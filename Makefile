@@ -1,19 +1,21 @@
 PYTHON ?= python3
+WORKERS ?= auto
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
+PYTEST := $(BIN)/python -m pytest --numprocesses $(WORKERS) --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-all test-system lint bench stack
+.PHONY: demo test test-all test-system lint bench stack lock
 
 demo: .venv/with-core
 	$(BIN)/online demo
 
 test: .venv/with-test
-	$(BIN)/python -m pytest -m "not system"
+	$(PYTEST) -m "not system"
 
 test-all: test test-system
 
 test-system: .venv/with-test .venv/with-kafka .venv/with-spark
-	$(BIN)/python -m pytest -m system
+	$(PYTEST) -m system
 
 lint: .venv/with-lint .venv/with-test .venv/with-kafka .venv/with-spark
 	$(BIN)/ruff check .
@@ -28,6 +30,11 @@ bench: .venv/with-bench
 
 stack: .venv/with-core
 	$(BIN)/python deploy/stack.py
+
+# Leaves out the extra `peers`, which is large. Needs uv.
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		$(addprefix --extra=,kafka spark test lint bench) pyproject.toml -o requirements.lock
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

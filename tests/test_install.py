@@ -1,10 +1,12 @@
 """The package works outside its checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -34,6 +36,22 @@ def test_the_demo_runs_from_a_git_url_with_only_the_declared_dependencies(tmp_pa
     )
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     assert "floor" in run(tmp_path / "venv/bin/online", "demo", cwd=tmp_path, env=environment).lower()
+    shutil.rmtree(tmp_path / "venv")
+
+
+def test_the_lowest_declared_versions_work(tmp_path):
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    lowest = [re.fullmatch(r"(.+?)>=([\d.]+).*", line).expand(r"\1==\2") for line in declared]
+    python = tmp_path / "venv/bin/python"
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    pip("install", "--no-compile", "pytest", *lowest, python=python)
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert "floor" in run(python, "-m", "online", "demo", cwd=tmp_path, env=environment).lower()
+    smoke = [
+        f"tests/service/test_{name}.py" for name in ("routes", "batches", "settings", "limits", "openapi")
+    ]
+    options = ["-q", "-m", "not system", "-p", "no:cacheprovider", "--basetemp", tmp_path / "runs"]
+    run(python, "-m", "pytest", *options, *smoke, cwd=ROOT, env=environment)
     shutil.rmtree(tmp_path / "venv")
 
 

@@ -1,5 +1,6 @@
 """The routes that only read. They are plain functions, so FastAPI runs them in threads beside the event loop."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -14,7 +15,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from online.events.schema import describe
 from online.service import live
-from online.service.bodies import MAX_PAGE, Problem, Refusal, missing
+from online.service.bodies import MAX_PAGE, Problem, Refusal, missing, refuse_unknown
 from online.service.openapi import describe_commands
 from online.storage.store import Store
 from online.tracking.alerts.log import Alert
@@ -36,9 +37,20 @@ async def _fleet(request: Request) -> Fleet:
     return request.app.state.store.state.fleet
 
 
+async def _known_parameters(request: Request) -> None:
+    if request.scope["path"].startswith("/v1/"):
+        known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
+        refuse_unknown(request.query_params, known)
+
+
+SNAPSHOTS_AT_ONCE = 2  # each takes a few copies of a stream while it is made
+
 ServedFleet = Annotated[Fleet, Depends(_fleet)]
 _MISSING: dict[int | str, Any] = {404: {"model": Problem, "description": "There is no such stream."}}
-router = APIRouter(responses={422: {"model": Problem, "description": "The request is wrong."}})
+router = APIRouter(
+    dependencies=[Depends(_known_parameters)],
+    responses={422: {"model": Problem, "description": "The request is wrong."}},
+)
 
 
 @contextmanager
@@ -79,9 +91,11 @@ def alerts(fleet: ServedFleet, key: str) -> list[Alert]:
     response_class=Response,
     responses={200: {"content": {"application/zip": {}}}} | _MISSING,
 )
-def snapshot(fleet: ServedFleet, key: str) -> Response:
-    with existing(key):
-        return Response(fleet.extract(key).to_bytes(), media_type="application/zip")
+async def snapshot(request: Request, fleet: ServedFleet, key: str) -> Response:
+    async with request.app.state.snapshots:
+        with existing(key):
+            state = await asyncio.to_thread(lambda: fleet.extract(key).to_bytes())
+    return Response(state, media_type="application/zip")
 
 
 @router.get(
@@ -142,6 +156,7 @@ def create_app(store: Store, registry: CollectorRegistry) -> FastAPI:
         },
     )
     app.state.store, app.state.registry = store, registry
+    app.state.snapshots = asyncio.Semaphore(SNAPSHOTS_AT_ONCE)
     app.include_router(router)
     app.include_router(live.router)
     describe_commands(app)

@@ -1,5 +1,6 @@
 """What answers hold. What requests hold is in `online.events.schema`."""
 
+from collections.abc import Collection, Iterable
 from typing import Annotated, Any, NotRequired
 
 from pydantic import Field
@@ -18,6 +19,14 @@ class Refusal(ValueError):
     def __init__(self, status: int, detail: str, **facts: Any) -> None:
         super().__init__(detail)
         self.status, self.body = status, {"detail": detail, **facts}
+
+
+def refuse_unknown(parameters: Iterable[str], known: Collection[str], **facts: Any) -> None:
+    """A misspelt parameter that was passed over would look as if it had worked."""
+    for name in parameters:
+        if name not in known:
+            takes = ", ".join(known) or "none"
+            raise Refusal(422, f"unknown query parameter {name!r:.60}; this route takes {takes}", **facts)
 
 
 def missing(key: str) -> Refusal:

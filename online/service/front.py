@@ -12,8 +12,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from online.events.schema import MAX_EVENT_BYTES
 from online.service import commands
-from online.service.bodies import Refusal
-from online.service.guard import Guard, Headers
+from online.service.bodies import Refusal, refuse_unknown
+from online.service.guard import Guard, Headers, refusal_page
 from online.service.metrics import RequestMetrics
 from online.service.settings import ServerSettings
 from online.storage.store import Store, WriteError
@@ -24,6 +24,7 @@ _STREAMS = "/v1/streams/"
 _KINDS = {("POST", "observe"), ("POST", "predict"), ("POST", "label"), ("PUT", "labels")}
 _SAFE = [(b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"DENY")]
 _JSON = (b"content-type", b"application/json")
+_HTML = (b"content-type", b"text/html; charset=utf-8")
 _EXTRA_HEADERS = {
     401: [(b"www-authenticate", b"Bearer"), (b"www-authenticate", b'Basic realm="online"')],
     429: [(b"retry-after", b"1")],
@@ -50,8 +51,14 @@ def _require_utf8(path: bytes) -> None:
         raise Refusal(422, "a key must be percent-encoded as UTF-8") from None
 
 
+def _parameters(query: bytes) -> dict[str, list[str]]:
+    return parse_qs(query.decode("latin-1"), keep_blank_values=True)
+
+
 def _batch_kind(query: bytes) -> str:
-    choice = parse_qs(query.decode("latin-1")).get("on_error", ["stop"])[-1]
+    parameters = _parameters(query)
+    refuse_unknown(parameters, ["on_error"], applied=0)
+    choice = parameters.get("on_error", ["stop"])[-1]
     if choice not in ("stop", "skip"):
         raise Refusal(422, f"on_error must be stop or skip, not {choice!r:.60}", applied=0)
     return "events-skipping" if choice == "skip" else "events"
@@ -76,8 +83,11 @@ class Front:
             status, answer = 200, await self._command(kind, key, scope, headers, receive)
         except Refusal as refusal:
             status, answer = refusal.status, refusal.body
-        body = msgspec.json.encode(answer)  # which writes NaN and infinity as null
-        fields = [_JSON, (b"content-length", b"%d" % len(body))]
+        if status in (401, 403) and b"text/html" in headers.get(b"accept", b""):
+            media, body = _HTML, refusal_page(status, answer["detail"])
+        else:
+            media, body = _JSON, msgspec.json.encode(answer)  # which writes NaN and infinity as null
+        fields = [media, (b"content-length", b"%d" % len(body))]
         if status != 200:
             fields += _SAFE + _EXTRA_HEADERS.get(status, [])
         await send({"type": "http.response.start", "status": status, "headers": fields})
@@ -90,6 +100,8 @@ class Front:
         try:
             if kind == "events":
                 kind = _batch_kind(scope["query_string"])
+            elif scope["query_string"]:
+                refuse_unknown(_parameters(scope["query_string"]), ())
             if headers.get(b"content-encoding", b"identity") != b"identity":
                 raise Refusal(415, "compressed bodies are not accepted")
             await self._read(receive, pieces, limit, int(headers.get(b"content-length", 0)))

@@ -3,12 +3,23 @@
 from base64 import b64decode
 from functools import lru_cache
 from hmac import compare_digest
+from html import escape
 from urllib.parse import urlsplit
 
 from online.service.bodies import Refusal
 from online.service.settings import ServerSettings, is_loopback
 
 Headers = dict[bytes, bytes]
+
+_PAGE = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta name="color-scheme" content="light dark"><title>{title} · online</title>
+<main style="font: 1rem/1.5 system-ui; max-width: 34rem; margin: 15vh auto; padding: 1rem">
+<h1>{title}</h1><p>{text}</p></main></html>"""
+_SIGN_IN = (
+    "This service needs its token, the value of <code>ONLINE_TOKEN</code> where it runs. "
+    '<a href="">Try again</a>, and give the token as the password, with any user name.'
+)
 
 
 @lru_cache(maxsize=64)
@@ -51,6 +62,14 @@ class Guard:
             return False
         address = origin.partition(b"://")[2]
         return address != host and address not in self._addresses
+
+
+def refusal_page(status: int, detail: str) -> bytes:
+    """For a person in a browser."""
+    title, text = (
+        ("Sign in", _SIGN_IN) if status == 401 else ("Refused", f"Refused because {escape(detail)}.")
+    )
+    return _PAGE.format(title=title, text=text).encode()
 
 
 def _offered_token(authorization: bytes) -> bytes:

@@ -16,6 +16,7 @@ _KEY = {
     "in": "path",
     "required": True,
     "schema": {"type": "string", "minLength": 1, "maxLength": MAX_KEY},
+    "example": "eta",
 }
 _ON_ERROR = {
     "name": "on_error",
@@ -31,6 +32,14 @@ _ROUTES: list[tuple[str, str, str, str | None, Any]] = [
     ("put", f"{_STREAM}/labels", "Replace the labels on a stream's metrics", "labels", dict[str, str]),
     ("delete", _STREAM, "Forget a stream", None, dict[str, str]),
 ]
+# What "Try it out" sends. Each can be sent again, and a batch is text, as a page would indent an object.
+_EXAMPLES: dict[str, Any] = {
+    "observe": {"x": {"km": 3.2, "city": "Oslo"}, "y": 17},
+    "predict": {"x": {"km": 5, "city": "Oslo"}, "id": "order-17"},
+    "label": {"id": "order-17", "y": 24},
+    "line": '{"key": "eta", "x": {"km": 2.5, "city": "Bergen"}, "y": 14}\n{"key": "cpu", "y": 0.42}\n',
+    "labels": {"team": "maps"},
+}
 _REFUSALS = {
     "401": "The token is missing or wrong.",
     "403": "The request comes from another origin, or names another host.",
@@ -73,6 +82,7 @@ def describe_commands(app: FastAPI) -> None:
         if body:
             media = "application/x-ndjson" if body == "line" else "application/json"
             operation["requestBody"] = {"required": True, **content(KINDS[body], media)}
+            operation["requestBody"]["content"][media]["example"] = _EXAMPLES[body]
         document["paths"].setdefault(path, {})[method] = operation
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{}, {"token": []}]

@@ -1,19 +1,23 @@
-"""uvicorn's HTTP/1.1, which by itself waits for ever and holds headers of any size, with limits on both."""
+"""uvicorn's HTTP/1.1, which by itself waits for ever and holds headers and unread answers of any size, with limits."""
 
 import asyncio
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 MAX_HEAD_BYTES = 64 << 10
 REQUEST_SECONDS = 60.0
+STALL_SECONDS = 30.0  # in which a client reads nothing of its answer
+MAX_UNREAD_BYTES = 128 << 20  # of the answers to all clients
 
 
 class Protocol(HttpToolsProtocol):
     _head_bytes = 0
     _in_body = _complete = False
     _timer: asyncio.TimerHandle | None = None
+    _stall_timer: asyncio.TimerHandle | None = None
+    _unread: ClassVar[dict["Protocol", int]] = {}  # the one that has read nothing for longest comes first
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
@@ -21,6 +25,7 @@ class Protocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_timer()
+        self._stop_awaiting_reader()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -55,6 +60,53 @@ class Protocol(HttpToolsProtocol):
             self._stop_timer()
         super().on_message_complete()
 
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._await_reader()
+
+    def resume_writing(self) -> None:
+        if not self.transport.is_closing():
+            self._stop_awaiting_reader()
+        super().resume_writing()
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        if self.transport.is_closing():
+            self._await_reader()
+
+    def timeout_keep_alive_handler(self) -> None:
+        super().timeout_keep_alive_handler()
+        self._await_reader()
+
+    def _await_reader(self) -> None:
+        """Even a closed connection holds its answer until the client has read it."""
+        held = self._unread.get(self, 0)  # an answer is freed only when all of it is read
+        self._stop_awaiting_reader()
+        if left := self.transport.get_write_buffer_size():
+            excess = sum(self._unread.values()) + max(held, left) - MAX_UNREAD_BYTES
+            for other, size in list(self._unread.items()) if excess > 0 else ():
+                if excess > 0:
+                    other._drop()
+                    excess -= size
+            self._unread[self] = max(held, left)
+            self._stall_timer = self.loop.call_later(STALL_SECONDS, self._check_reader, left)
+
+    def _check_reader(self, before: int) -> None:
+        if self.transport.get_write_buffer_size() == before:
+            self._drop()
+        else:
+            self._await_reader()
+
+    def _stop_awaiting_reader(self) -> None:
+        if self._stall_timer:
+            self._stall_timer.cancel()
+        self._stall_timer = None
+        self._unread.pop(self, None)
+
+    def _drop(self) -> None:
+        self._stop_awaiting_reader()
+        self.transport.abort()
+
     def _stop_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
@@ -70,3 +122,4 @@ class Protocol(HttpToolsProtocol):
             head = b"content-type: application/json\r\ncontent-length: %d\r\nconnection: close\r\n\r\n"
             self.transport.write(STATUS_LINE[status] + head % len(body) + body)
         self.transport.close()
+        self._await_reader()

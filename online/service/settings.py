@@ -18,8 +18,9 @@ from online.storage.store import CHECKPOINT_BYTES
 from online.tracking.settings import FleetSettings, validated
 
 PREFIX = "ONLINE_"
-# Those of the client and the command line, and what Kubernetes sets for a Service named online.
+# Those of the client and the command line, and what Kubernetes sets for Services named online or online-*.
 _NOT_SETTINGS = re.compile(r"url|traceback|(\w+_)?service_(host|port)\w*|(\w+_)?port_\d+_\w+")
+_LINK = re.compile(r"(tcp|udp|sctp)://\S+")  # Kubernetes' value for ONLINE_PORT, or ONLINE_STORE_PORT
 
 
 class ServerSettings(BaseModel):
@@ -90,22 +91,30 @@ def load_settings(config: Path | None = None, **flags: Any) -> ServiceSettings:
         values = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise ValueError(f"{config} is not valid TOML: {error}") from None
-    for variable in os.environ:
-        name = variable.removeprefix(PREFIX).lower()
-        known = name in ServiceSettings.model_fields or _NOT_SETTINGS.fullmatch(name)
-        if variable.startswith(PREFIX) and not known:
-            raise ValueError(f"unknown setting {variable} in the environment")
-    try:
-        values |= EnvSettingsSource(_Environment)()
-    except SettingsError as error:
-        raise ValueError(
-            f'{error}: in the environment, a list or a table is JSON, such as ["a", "b"]'
-        ) from None
+    values |= _from_environment()
     if not isinstance(values.get("token", ""), str):  # pydantic's error would quote it
         raise ValueError("the token must be text, in quotes")
     values |= {name: value for name, value in flags.items() if value is not None}
     values["sources"] = checked_sources(values.get("sources", {}))
     return validated(ServiceSettings, _with_open_bounds(values))
+
+
+def _from_environment() -> dict[str, Any]:
+    links = set()
+    for variable, value in os.environ.items():
+        name = variable.removeprefix(PREFIX).lower()
+        if not variable.startswith(PREFIX):
+            continue
+        if name.endswith("port") and _LINK.fullmatch(value):
+            links.add(name)
+        elif name not in ServiceSettings.model_fields and not _NOT_SETTINGS.fullmatch(name):
+            raise ValueError(f"unknown setting {variable} in the environment")
+    try:
+        return {name: value for name, value in EnvSettingsSource(_Environment)().items() if name not in links}
+    except SettingsError as error:
+        raise ValueError(
+            f'{error}: in the environment, a list or a table is JSON, such as ["a", "b"]'
+        ) from None
 
 
 def _with_open_bounds(values: dict[str, Any]) -> dict[str, Any]:

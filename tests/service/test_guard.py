@@ -1,7 +1,7 @@
 import pytest
 
 from online.service.bodies import Refusal
-from online.service.guard import Guard
+from online.service.guard import Guard, refusal_page
 from online.service.settings import load_settings
 from tests.service.harness import Server
 
@@ -72,3 +72,13 @@ def test_another_address_needs_a_token(monkeypatch, host):
             load_settings(host=host)
     monkeypatch.setenv("ONLINE_TOKEN", "s3cret")
     assert "s3cret" not in repr(load_settings(host=host))
+
+
+def test_a_person_who_is_refused_gets_a_page(tmp_path):
+    with Server(tmp_path, ONLINE_TOKEN="secret") as server:
+        page = server.http.get("/", headers={"accept": "text/html,*/*"})
+        assert (page.status_code, page.headers["content-type"]) == (401, "text/html; charset=utf-8")
+        assert "as the password" in page.text
+        assert "Basic" in page.headers["www-authenticate"]
+        assert "Bearer" in server.http.get("/").json()["detail"]
+    assert b"&lt;b&gt;" in refusal_page(403, "<b>")

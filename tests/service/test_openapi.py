@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -18,6 +19,23 @@ def test_every_route_is_described(server):
         "put /v1/streams/{key}/labels",
         "delete /v1/streams/{key}",
     }
+
+
+def test_every_example_can_be_tried_twice(server):
+    tried = set()
+    for path, operations in server.http.get("/openapi.json").json()["paths"].items():
+        for method, operation in operations.items():
+            for media in operation.get("requestBody", {}).get("content", {}).values():
+                body = (
+                    example if isinstance(example := media["example"], str) else json.dumps(example, indent=2)
+                )
+                for _ in range(2):
+                    answer = server.http.request(method, path.format(key="tried"), content=body)
+                    assert answer.status_code == 200, answer.text
+                    assert not answer.json().get("duplicate")
+                    assert not answer.json().get("duplicates")
+                tried.add(operation["operationId"])
+    assert tried >= {"observe", "predict", "label", "events"}
 
 
 def test_the_page_loads_nothing_from_elsewhere(server):

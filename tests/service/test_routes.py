@@ -196,3 +196,18 @@ def test_endless_headers_are_refused(server):
     with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
         connection.sendall(b"GET /healthz HTTP/1.1\r\nLong: ".ljust(2**16 + 1, b"a"))
         assert b"larger than the limit" in connection.recv(1000)
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "takes"),
+    [
+        ("POST", "/v1/events?onerror=skip", "on_error"),
+        ("POST", "/v1/streams/asked/observe?model_version=2", "none"),
+        ("GET", "/v1/streams?serach=", "offset, limit, search, status"),
+        ("GET", "/v1/alerts/asked?limit=1", "none"),
+    ],
+)
+def test_an_unknown_query_parameter_is_an_error(server, method, path, takes):
+    answer = server.http.request(method, path, json={"y": 1})
+    assert (answer.status_code, answer.json()["detail"].split("; ")[1]) == (422, f"this route takes {takes}")
+    assert server.http.get("/v1/streams/asked").status_code == 404

@@ -36,6 +36,16 @@ def test_a_wrong_setting_is_an_error(tmp_path, text, message):
         load_settings(tmp_path / "online.toml")
 
 
+@pytest.mark.parametrize("service", ["ONLINE", "ONLINE_STORE"])
+def test_the_links_that_kubernetes_sets_are_not_settings(tmp_path, monkeypatch, service):
+    address = "tcp://10.0.0.1:80"
+    links = {"SERVICE_HOST": "10.0.0.1", "SERVICE_PORT_HTTP": "80", "PORT": address, "PORT_80_TCP": address}
+    for name, value in links.items():
+        monkeypatch.setenv(f"{service}_{name}", value)
+    (config := tmp_path / "online.toml").write_text("port = 9")
+    assert (load_settings().port, load_settings(config).port) == (8000, 9)
+
+
 def test_a_list_in_the_environment_is_explained(monkeypatch):
     monkeypatch.setenv("ONLINE_ALLOWED_HOSTS", "a.example,b.example")
     with pytest.raises(ValueError, match=r"allowed_hosts.*JSON"):
