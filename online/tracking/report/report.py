@@ -1,5 +1,6 @@
 """A stream's figures at one moment."""
 
+from datetime import datetime
 from itertools import chain
 from math import isnan, log, log1p
 from typing import Any, Literal
@@ -12,9 +13,10 @@ from online.kernels.linear.columns import WARMUP_EVENTS
 from online.kernels.linear.recursion import EVENTS_PER_PARAMETER
 from online.kernels.stream import Stream
 from online.predictors.model_state import ModelState
-from online.tracking.alerts.log import kinds_in
+from online.tracking.alerts.model import kinds_in
 from online.tracking.report.floor import Floor, floor_of, ledger_fit
 from online.tracking.report.radii import EventsNeeded, events_needed, radii_fields
+from online.tracking.report.watching import Errors, InputCheck, Segment, VersionFigures
 from online.tracking.settings import Settings
 from online.tracking.status import INVALID_RUN, STATUSES, Status, status_code
 
@@ -98,6 +100,26 @@ class Report(BaseModel):
 
     correctable_share: float | None = Field(
         default=None, description="The share of recent loss that a correction removed, out of sample."
+    )
+    recent: dict[str, Errors] = Field(
+        default={}, description='Over the "1h", "24h" and "7d" that end at the latest event.'
+    )
+    totals: Errors = Field(default=Errors(), description="Over all events, warm-up included.")
+    inputs: dict[str, InputCheck] = Field(default={}, description="A watched model's features, broken first.")
+    segments: list[Segment] = Field(default=[], description="Where a watched model errs most, worst first.")
+    versions: dict[str, VersionFigures] = Field(default={}, description="Its recent versions and shadows.")
+
+    value: float | None = Field(default=None, description="The latest target.")
+    expected: float | None = Field(
+        default=None, description="What the stream should be doing now, whatever it is doing."
+    )
+    band: tuple[float, float] | None = Field(default=None, description="The usual range around that.")
+    first_time: datetime | None = Field(
+        default=None, description="None if events have no times of their own."
+    )
+    last_time: datetime | None = None
+    longest_gap: tuple[datetime, datetime] | None = Field(
+        default=None, description="The times of the events before and after it."
     )
     firing: list[str] = Field(default=[], description="The kinds of alert that are firing.")
     notes: list[str] = Field(default=[], description="What to know when reading these figures.")
