@@ -15,6 +15,10 @@ class Served(Record):
     number: float  # among the stream's predictions that wait for a label; 0 if the label came at once
     events: float  # that the model had learnt
     members: Annotated[Vector, MEMBERS]
+    # For a watched model.
+    corrections: Annotated[Vector, 8]
+    corrected: float
+    corrected_scale: float
 
 
 class Event(Record):
@@ -27,6 +31,8 @@ class Event(Record):
     loss: float
     lower: float  # the ends of the 90% interval around what was served
     upper: float
+    corrected_lower: float
+    corrected_upper: float
     version: float  # a hash of the watched model's version; 0 for none
     streams_per_page: float  # a fleet's streams over its weekly budget; 0 outside a fleet
     untimed_page_every: float  # the fleet's events per false page, for a stream without times

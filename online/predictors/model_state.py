@@ -80,7 +80,6 @@ class ModelState:
     def make_room(self, sample: Callable[[], Sample], size: str) -> None:
         if sample().seen >= self.sizes[size] < SAMPLE_ROWS:
             self.resize(**{size: max(2 * self.sizes[size], FIRST_ROWS)})
-            sample().room = self.sizes[size]
 
     def adopt(self, schema: Schema) -> None:
         """Move to a schema that extends the present one."""

@@ -9,14 +9,14 @@ from typing import Annotated
 import numpy as np
 
 from online.kernels.compiler.jit import entry, inline, kernel
-from online.kernels.compiler.records import Record, Vector, Words
+from online.kernels.compiler.records import Below, Record, Vector, Words
 
 BINS = 128
 DROPPED_BITS = 49
 
 
 class Histogram(Record):
-    lowest: int  # the bit pattern of the first bin
+    lowest: Annotated[int, Below(2 ** (63 - DROPPED_BITS))]  # the bit pattern of the first bin
     largest: float
     counts: Annotated[Vector, BINS]
 

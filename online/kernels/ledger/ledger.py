@@ -4,7 +4,7 @@ from math import log
 from typing import Annotated
 
 from online.kernels.compiler.jit import inline
-from online.kernels.compiler.records import Record
+from online.kernels.compiler.records import Flag, Record
 from online.kernels.linear.fit import Fit, rotate
 from online.kernels.linear.recursion import learn
 from online.kernels.linear.sample import Sample, offer
@@ -21,7 +21,7 @@ class Ledger(Record):
     squares: Fit  # α < 2: the unweighted G
 
     # The floor is the model's long fit, unless that has another α or events that the ledger has not seen.
-    separate: int
+    separate: Flag
     fit: Fit
     sample: Annotated[Sample, {"rows": "ledger_rows"}]
 

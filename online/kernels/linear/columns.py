@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.compiler.lanes import LANES, any_of, load, load_singly, store, where
-from online.kernels.compiler.records import Record, Vector
+from online.kernels.compiler.records import Count, Flag, Record, Vector, Within
 
 WARMUP_EVENTS = 200
 LARGEST = 1e60  # beyond this a number counts as not finite: fourth powers must not overflow
@@ -13,11 +13,11 @@ ABSENT = inf
 
 
 class Columns(Record):
-    width: int
-    intercept: int  # 1 if column 0 is the intercept
-    count: int
-    missing_values: int
-    origins_set: int  # 0 while a column has been missing from every event
+    width: Annotated[int, Within(0, "width")]
+    intercept: Flag  # 1 if column 0 is the intercept
+    count: Count
+    missing_values: Count
+    origins_set: Flag  # 0 while a column has been missing from every event
     row: Annotated[Vector, "width"]  # the latest event
     # Subtracting its first value keeps the digits of a column such as a timestamp.
     origin: Annotated[Vector, "width"]

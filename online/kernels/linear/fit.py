@@ -9,7 +9,7 @@ from typing import Annotated
 
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.compiler.lanes import LANES, add_product, join, load, store, where
-from online.kernels.compiler.records import Matrix, Record, Vector
+from online.kernels.compiler.records import Count, Flag, Matrix, Record, Vector
 from online.kernels.linear.columns import Columns
 
 FACTOR_ROUNDING = 2e-15  # of a column's norm: what rotations may leave of a column that adds nothing
@@ -21,15 +21,15 @@ PIVOT_FLOOR = 1e-10  # under forgetting, in squared steps of the pivot's own col
 
 class Fit(Record):
     memory: float  # in events; 0 is unlimited
-    count: int
-    warmup: int  # the count at which warm-up ended; 0 until then
-    rank: int
+    count: Count
+    warmup: Count  # the count at which warm-up ended; 0 until then
+    rank: Count
     loss: float  # L̂, the least total loss of a fixed model
 
     # The latest event, as the fit saw it before learning.
     prediction: float
     leverage: float  # x'G⁺x
-    raised_rank: int
+    raised_rank: Flag
     increment: float  # of L̂
     innovation: Annotated[Vector, "width"]  # each column less what the earlier ones predict of it
 
@@ -39,7 +39,7 @@ class Fit(Record):
     scratch: Annotated[Vector, "width"]
 
     # α < 2 only. Residuals are measured in `unit`s, so the factor holds the Hessian times unit^(2 − α).
-    started: int
+    started: Flag
     scale: float  # mean absolute residual, with lone outliers clipped
     clipped_run: int
     unit: float

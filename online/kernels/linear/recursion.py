@@ -106,7 +106,7 @@ def learn(fit: Fit, sample: Sample, columns: Columns, target: float, alpha: floa
     if not fit.warmup and fit.count >= max(WARMUP_EVENTS, EVENTS_PER_PARAMETER * fit.rank):
         fit.warmup = fit.count
     if alpha < 2:
-        if not fit.memory and sample.latest >= 0:
+        if not fit.memory and 0 <= sample.latest < sample.room:
             sample.increments[sample.latest] = fit.increment
         first = not fit.started and fit.count >= max(START_EVENTS, 4 * fit.rank)
         if first or (not fit.memory and fit.count == min(fit.warmup or SAMPLE_ROWS, SAMPLE_ROWS)):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from online.kernels.compiler.jit import entry, inline, kernel
 from online.kernels.compiler.lanes import LANES, join, load, total_of
-from online.kernels.compiler.records import Matrix, Record, Vector, Words
+from online.kernels.compiler.records import Below, Count, Matrix, Record, Size, Vector, Within, Words
 from online.kernels.linear.columns import Columns
 from online.kernels.linear.fit import Fit, back_substitute, clear, rotate
 from online.kernels.linear.loss import alpha_loss
@@ -16,10 +16,10 @@ MODULUS = 2**31 - 1
 
 
 class Sample(Record):
-    room: int
-    seen: int
-    random: int
-    latest: int  # where the latest event went; −1 if it was passed over
+    room: Annotated[int, Size("rows")]
+    seen: Count
+    random: Annotated[int, Below(MODULUS)]
+    latest: Annotated[int, Within(-1, "rows")]  # where the latest event went; −1 if it was passed over
     targets: Annotated[Vector, "rows"]
     increments: Annotated[Vector, "rows"]  # what each event added to the recursion's L̂
     residuals: Annotated[Vector, "rows"]  # of the last exact fit

@@ -1,11 +1,11 @@
 """The predictors' step: one for an event, a batch, a monitor and a fleet."""
 
 from math import nan
-from typing import Any
+from typing import Annotated, Any
 
 from online.kernels.compiler.intake import ATTEND, DONE, UNREAD, read_features, read_labels
 from online.kernels.compiler.jit import entry, inline, kernel
-from online.kernels.compiler.records import Matrix, Record, Vector, Words
+from online.kernels.compiler.records import Below, Count, Flag, Matrix, Record, Vector, Words
 from online.kernels.event import Event
 from online.kernels.linear.columns import Columns, make_row, scatter, take_in, usable
 from online.kernels.linear.fit import Fit, predict
@@ -23,11 +23,11 @@ WILD_LEVERAGE = 25.0
 
 
 class Predictor(Record):
-    kind: int
+    kind: Annotated[int, Below(CORRECTIONS + 1)]
     alpha: float
-    runs_long: int
-    runs_recent: int
-    skipped: int
+    runs_long: Flag
+    runs_recent: Flag
+    skipped: Count
     origin: float  # the first target; the fits work from it
     mean: float
     gate: Gate
