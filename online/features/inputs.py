@@ -44,6 +44,8 @@ class Labels(NamedTuple):
     given: Vector
     times: Vector
     versions: Vector
+    offsets: Vector  # of the times from UTC
+    clock: Vector  # one value for all rows: the time by the clock, which the batch's owner sets
 
 
 def labels_of(y: Any, prediction: Any, time: Any, model_version: Any) -> Labels:
@@ -54,4 +56,6 @@ def labels_of(y: Any, prediction: Any, time: Any, model_version: Any) -> Labels:
         _NONE if prediction is None else as_numbers("prediction", prediction, len(y)),
         times.seconds,
         _NONE if model_version is None else _versions(model_version, len(y)),
+        times.offsets,
+        np.full(1, np.nan),
     )

@@ -24,7 +24,7 @@ def group_rows(streams: Any, starts: Any, order: Any) -> None:
 
 @entry(
     "int64(int64[:, ::1], int64[::1], int64[::1], float64[::1], int64[:, ::1], float64[:, ::1],"
-    " UniTuple(float64[::1], 4), float64[:, ::1], int64, int64)",
+    " UniTuple(float64[::1], 6), float64[:, ::1], int64, int64)",
     nogil=True,
 )
 def observe_rows(
@@ -34,7 +34,7 @@ def observe_rows(
     event_words: Words,
     places: Any,
     values: Matrix,
-    labels: tuple[Vector, Vector, Vector, Vector],
+    labels: tuple[Vector, ...],
     scores: Matrix,
     start: int,
     stop: int,
@@ -45,7 +45,7 @@ def observe_rows(
     `labels` but the first may be. `places` has one row, or one per event. `scores` may have only its first row.
     """
     event = Event(event_words)
-    y, given, times, versions = labels
+    y, given, times, versions, _, _ = labels
     for position in range(start, stop):
         row = order[position] if len(order) else position
         index = streams[row] if len(order) else 0

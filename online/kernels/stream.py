@@ -6,6 +6,7 @@ from typing import Any
 from online.kernels.compiler.intake import ATTEND, DONE, UNREAD, read_features, read_labels
 from online.kernels.compiler.jit import entry, inline, kernel
 from online.kernels.compiler.records import Record, Words
+from online.kernels.detect import alarm as old
 from online.kernels.detect.alarm import Alarm, assess, note_outlier, passes_over, restart
 from online.kernels.event import Event
 from online.kernels.ledger.ledger import Ledger, account, floor_fit
@@ -100,6 +101,17 @@ def step(stream: Stream, event: Event) -> bool:
     stream.events += 1
     stream.skipped_run = 0
     return changed or is_full(model.sample) or is_full(stream.ledger.sample)
+
+
+@inline
+def time_span(stream: Stream) -> float:
+    """Seconds that the stream's own times cover."""
+    return stream.history.last_time - stream.history.first_time
+
+
+@inline
+def correctable_share(stream: Stream) -> float:
+    return old.correctable_share(stream.alarm)
 
 
 @inline

@@ -152,7 +152,7 @@ class Monitor:
         self, X: Any, y: Any, prediction: Any = None, time: Any = None, model_version: Any = None
     ) -> Scores:
         """`observe_many`, returning also each row's loss, interval and firing alerts."""
-        return Scores(*self._run(X, labels_of(y, prediction, time, model_version), batch.SCORES))
+        return Scores.of(self._run(X, labels_of(y, prediction, time, model_version), batch.SCORES))
 
     def report(self) -> Report:
         with self._workspace.lock:

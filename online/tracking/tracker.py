@@ -1,15 +1,16 @@
 """One stream's record and alerts, without a lock, a clock or a callback. `Monitor` and `Fleet` add those."""
 
-from math import isnan, nan
-from typing import Any, NamedTuple
+from math import inf, isnan, nan
+from typing import Any, NamedTuple, Self
 
 from online.features.inputs import seconds_of, version_code
+from online.features.packing import Workspace
 from online.kernels import stream as kernels
 from online.kernels.compiler.intake import UNREAD
 from online.kernels.compiler.records import Vector
 from online.kernels.stream import Stream
 from online.predictors.model_state import ModelState
-from online.tracking.alerts.log import Alert, AlertLog
+from online.tracking.alerts.log import Alert, AlertLog, configure
 from online.tracking.settings import Settings
 from online.tracking.status import is_stale, usual_gap
 from online.tracking.streams import make_room
@@ -24,6 +25,10 @@ class Scores(NamedTuple):
     upper: Vector
     firing: Vector  # after the row; a sum of 1 for excess_loss, 2 for noise and 4 for spike
 
+    @classmethod
+    def of(cls, rows: Any) -> Self:
+        return cls(*rows[:4], rows[4].astype("int64"), *rows[5:])
+
 
 class Tracker:
     __slots__ = ("log", "settings", "state", "watching")
@@ -32,6 +37,37 @@ class Tracker:
         self, settings: Settings, state: ModelState, watching: bool, log: AlertLog | None = None
     ) -> None:
         self.settings, self.state, self.watching, self.log = settings, state, watching, log
+
+    @classmethod
+    def restore(cls, settings: Settings, state: ModelState, extras: dict[str, Any]) -> Self:
+        log = AlertLog(extras["alerts"]) if "alerts" in extras else None
+        return cls(settings, state, bool(Stream(state.words).history.watching), log)
+
+    def dump(self) -> dict[str, Any]:
+        """What is saved beside the record, as JSON."""
+        return {"alerts": self.log.dump()} if self.log else {}
+
+    def copy(self, workspace: Workspace) -> Self:
+        """A twin, without the log of alerts."""
+        return type(self)(self.settings, self.state.copy(workspace), self.watching)
+
+    def configure(self, settings: Settings) -> None:
+        """Apply the settings that do not change what was learnt."""
+        self.settings, stream, (lowest, highest) = settings, self.stream, settings.bounds
+        stream.lowest, stream.highest = (
+            -inf if lowest is None else lowest,
+            inf if highest is None else highest,
+        )
+        configure(stream.alarm, settings)
+
+    @property
+    def last_time(self) -> float:
+        """The latest event's own time; NaN if none had one."""
+        history = self.stream.history
+        return history.last_time if history.timed else nan
+
+    def firing_alerts(self) -> list[Alert]:
+        return [alert for alert in self.alerts if alert.end is None]
 
     @property
     def stream(self) -> Stream:
@@ -47,7 +83,9 @@ class Tracker:
                 "this stream makes its own predictions, as its first event had none; it takes none now"
             )
 
-    def observe(self, x: Any, y: Any, prediction: Any, time: Any, version: Any) -> tuple[float, int]:
+    def observe(
+        self, x: Any, y: Any, prediction: Any, time: Any, version: Any, now: float = nan
+    ) -> tuple[float, int]:
         """The prediction that was scored, and whether to `attend`. A bad event changes nothing."""
         if prediction is not None and not self.watching:
             self.refuse_prediction()
@@ -61,7 +99,7 @@ class Tracker:
             result = call(state.words, state.workspace.words, places, None, None, None, None, seconds, code)
         return result
 
-    def observe_late(self) -> tuple[float, int]:
+    def observe_late(self, now: float = nan) -> tuple[float, int]:
         """`observe` for the event that is already in the workspace, as it was served."""
         state = self.state
         return kernels.observe_one.call(
@@ -84,7 +122,7 @@ class Tracker:
             served = call(state.words, state.workspace.words, places, None, None, None, seconds)
         return served
 
-    def attend(self) -> list[Alert]:
+    def attend(self, now: float = nan, first_seen: float = nan) -> list[Alert]:
         """Do what a step asked Python for. Returns the alerts that are new or have changed."""
         make_room(self.state)
         self.log = self.log or AlertLog()
