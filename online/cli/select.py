@@ -77,6 +77,19 @@ def _name(candidate: "Candidate") -> str:
     return ", ".join([*map(str, candidate.features), *lags]) or "a constant"
 
 
+def _difference(candidate: "Candidate", best: "Candidate") -> str:
+    added = [str(name) for name in candidate.features if name not in best.features]
+    dropped = [str(name) for name in best.features if name not in candidate.features]
+    if len(dropped) > max(len(candidate.features), 2):
+        return f"only {_name(candidate)}"
+    changes = [
+        f"{word} {', '.join(names)}" for word, names in (("with", added), ("without", dropped)) if names
+    ]
+    if candidate.lags != best.lags:
+        changes.append(f"{counted(candidate.lags, 'lag')}, not {best.lags}")
+    return "; ".join(changes) or "the same"
+
+
 def _in_words(selection: "Selection") -> Iterator[str]:
     best = selection.best
     skipped = f", {selection.skipped:,} skipped" if selection.skipped else ""
@@ -85,23 +98,25 @@ def _in_words(selection: "Selection") -> Iterator[str]:
     yield from _table(next(ranking for ranking in selection.rankings if ranking.alpha == best.alpha))
     if len(selection.rankings) > 1:
         yield ""
-        yield "alpha   extra code length (nats)   best model"
+        yield "alpha   extra code length (nats)   its best model, against the best"
         for winner in (ranking.candidates[0] for ranking in selection.rankings):
-            yield f"{winner.alpha:<5g}{winner.code_length - best.code_length:>27,.1f}   {_name(winner)}"
+            yield f"{winner.alpha:<5g}{winner.code_length - best.code_length:>27,.1f}   {_difference(winner, best)}"
     if approximate := [f"{ranking.alpha:g}" for ranking in selection.rankings if not ranking.exact]:
         yield f"At alpha = {', '.join(approximate)} the losses are streaming approximations."
 
 
 def _table(ranking: "Ranking") -> Iterator[str]:
-    least = ranking.candidates[0].loss_complexity
+    best = ranking.candidates[0]
+    least = best.loss_complexity
     yield f"Loss complexity {figure(least)}. Each column shows the distance from its own best; lower is better."
-    yield f"{'complexity':>12}{'AIC':>12}{'BIC':>12}{'k':>5}   model"
+    yield f"{'complexity':>12}{'AIC':>12}{'BIC':>12}{'k':>5}   model, against the best"
     others = {
         _name(pick): pick for pick in (ranking.by_bic, ranking.by_aic) if pick not in ranking.candidates
     }
     for candidate in (*ranking.candidates, *others.values()):
         gap = figure(candidate.loss_complexity - least)
         aic, bic = candidate.aic - ranking.by_aic.aic, candidate.bic - ranking.by_bic.bic
-        yield f"{gap:>12}{aic:>12,.1f}{bic:>12,.1f}{candidate.parameters:>5}   {_name(candidate)}"
+        model = "the best" if candidate is best else _difference(candidate, best)
+        yield f"{gap:>12}{aic:>12,.1f}{bic:>12,.1f}{candidate.parameters:>5}   {model}"
     if not ranking.exhaustive:
         yield "There were too many subsets to score each one, so the search was local."

@@ -36,8 +36,9 @@ def test_the_summary_names_the_best_model_beside_aic_and_bic(table, capsys):
     assert not online_select("--categorical", "Day")
     lines = capsys.readouterr().out.splitlines()
     assert lines[0] == "Best: Day, Price, at alpha = 1. From 800 events."
-    assert lines[3].split() == ["complexity", "AIC", "BIC", "k", "model"]
-    assert lines[4].split() == ["0", "0.0", "0.0", "4", "Day,", "Price"]
+    assert lines[3].split() == ["complexity", "AIC", "BIC", "k", "model,", "against", "the", "best"]
+    assert lines[4].split() == ["0", "0.0", "0.0", "4", "the", "best"]
+    assert [line.split(maxsplit=4)[4] for line in lines[5:7]] == ["with noise", "without Day"]
 
 
 def test_only_the_given_candidates_are_ranked(table, capsys):

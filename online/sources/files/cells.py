@@ -34,7 +34,7 @@ def read_text(cells: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
     """Text without the differences that nobody sees. An empty cell is null."""
     cells = cells.cast(pl.String)
     levels = cells.unique().drop_nulls()
-    tidy = levels.str.normalize("NFC").str.replace_all("\u00a0", " ").str.strip_chars()
+    tidy = levels.str.normalize("NFC").str.replace_all("[\u00a0\0]", " ").str.strip_chars()
     tidy = tidy.set(tidy.is_in(["", *missing]), None)
     return cells if tidy.equals(levels) else cells.replace(levels, tidy)
 

@@ -65,7 +65,7 @@ def judge(sample: pl.Series, missing: list[str], categorical: bool = False) -> C
             return Column(CLOCK)
         if times.looks_like_dates(sample) and not categorical:
             return Column(DATE)
-        unit = cells.usual_unit(sample.head(500))
+        unit = cells.usual_unit(sample)
         numbers = max((cells.read_numbers(sample, mark, unit) for mark in ".,"), key=pl.Series.count)
     # Categories such as 1, 2, 3 and "4+" are few; measurements with many bad cells are not.
     readable = numbers.count() / len(sample) >= (0.5 if numbers.n_unique() > ENOUGH_ROWS else _NUMBER_SHARE)

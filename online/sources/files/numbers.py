@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 
 from online.sources.base import SourceError
@@ -80,18 +81,21 @@ class NumberReader:
         frame = frame.with_columns(unit=cells.split_unit(frame["cell"])[1]).drop_nulls()
         bare, scaled = frame.filter(unit=""), frame.filter(pl.col("unit") != "")
         sizes = {measure_of(unit)[1] for unit in scaled["unit"].unique()}
-        if len(bare) and len(scaled):
-            kelvins = scaled.filter(unit="K")["value"] / (factor("K", usual) or 1)
-            plain = bare["value"] / factor("", usual)
-            if (len(sizes) > 1 and measure_of(usual)[0]) or 0.8 < (kelvins.median() or 0) / (
-                plain.median() or 1
-            ) < 1.25:  # type: ignore[operator]
-                (line, cell, *_), other = bare.row(0), scaled["cell"][0]
-                raise SourceError(
-                    f"The column {name!r} has cells such as {other!r}, so the unit of {cell!r} at line {line:,} "
-                    "is in doubt. Give every cell its unit, or export the values unformatted."
-                )
+        # Beside 300 ms and 2.4 s, 17 could be either. Beside 293 K, 294 is likelier kelvins than 0.294 K.
+        if len(bare) and ((len(sizes) > 1 and measure_of(usual)[0]) or _are_kelvins(scaled, bare)):
+            (line, cell, *_), other = bare.row(0), scaled["cell"][0]
+            raise SourceError(
+                f"The column {name!r} has cells such as {other!r}, so the unit of {cell!r} at line {line:,} "
+                "is in doubt. Give every cell its unit, or export the values unformatted."
+            )
         if len(sizes | {measure_of(usual)[1]}) > 1 or (len(bare) and factor("", usual) != 1):
             self._tally.say(
                 f"The cells of {name!r} differ in scale, and were all converted to {usual or 'plain numbers'}."
             )
+
+
+def _are_kelvins(scaled: pl.DataFrame, bare: pl.DataFrame) -> bool:
+    thousands = scaled.filter(unit="K")["value"].to_numpy()
+    return len(thousands) > 0 and bool(
+        800 < np.median(thousands) / np.median(bare["value"].to_numpy()) < 1250
+    )
