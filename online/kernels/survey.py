@@ -1,5 +1,6 @@
 """A few figures of every stream of a fleet, in one pass."""
 
+from math import nan
 from typing import Any
 
 from online.kernels.compiler.jit import entry, inline
@@ -9,8 +10,8 @@ from online.kernels.detect.alarm import correctable_share
 from online.kernels.ledger.ledger import floor_fit
 from online.kernels.stream import Stream
 
-EVENTS, SKIPPED, SKIPPED_RUN, WARMUP, TIME_SPAN, FIRING, PAGING, SHARE = range(8)
-FIRED = 8  # the first of several, by kind
+EVENTS, SKIPPED, SKIPPED_RUN, WARMUP, TIME_SPAN, FIRING, PAGING, SHARE, LAST_TIME = range(9)
+FIRED = 9  # the first of several, by kind
 FIGURES = FIRED + layout(Stream).places["alarm.fired"].shape[0]
 
 _share = inline(correctable_share)
@@ -26,6 +27,7 @@ def survey(memory: Any, figures: Matrix) -> None:
         figures[SKIPPED_RUN, slot] = stream.skipped_run
         figures[WARMUP, slot] = floor_fit(stream.ledger, stream.model).warmup
         figures[TIME_SPAN, slot] = stream.history.last_time - stream.history.first_time
+        figures[LAST_TIME, slot] = stream.history.last_time if stream.history.timed else nan
         figures[FIRING, slot] = stream.alarm.firing
         figures[PAGING, slot] = stream.alarm.paging
         figures[SHARE, slot] = _share(stream.alarm)

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from online.events.schema import read
 from online.service import columnar, runners
-from online.service.bodies import MAX_LINES, Applied, Labelled, Observed, Prediction, Refusal, missing, read
+from online.service.bodies import MAX_LINES, Applied, Labelled, Observed, Prediction, Refusal, missing
 from online.sources.files.feed import count_bytes
 from online.storage.ids import digest_of
 from online.storage.state import State

@@ -1,11 +1,9 @@
 """The state format: a ZIP archive of a JSON header and an array of words. It holds data only, never code."""
 
+import io
 import json
-import os
-import tempfile
 import zipfile
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import IO, Any
 
 import numpy as np
@@ -13,21 +11,26 @@ import numpy as np
 from online.kernels.compiler.records import Words, aligned_copy
 
 FORMAT_VERSION = 2
-_HEADER, _WORDS = "header.json", "words.f64"
+_HEADER, _WORDS, _ATTACHMENTS = "header.json", "words.f64", "attachments.bin"
 
 
 class StateError(ValueError):
     """Saved state that cannot be used. The file is left as it was."""
 
 
-def write(file: IO[bytes], header: dict[str, Any], records: list[Words]) -> None:
-    header = {"format": "online-state", "version": FORMAT_VERSION, "words": list(map(len, records)), **header}
+def write(
+    file: IO[bytes], header: dict[str, Any], records: list[Words], attachments: Mapping[str, bytes] = {}
+) -> None:
+    header = {"format": "online-state", "version": FORMAT_VERSION, **header, "words": list(map(len, records))}
+    header["attachments"] = {name: len(data) for name, data in attachments.items()}
     with zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so equal states give equal bytes.
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, default=_plain))
         with archive.open(zipfile.ZipInfo(_WORDS), "w", force_zip64=True) as stream:
             for words in records:
                 stream.write(words.astype("<f8", copy=False).data.cast("B"))
+        if attachments:
+            archive.writestr(zipfile.ZipInfo(_ATTACHMENTS), b"".join(attachments.values()))
 
 
 def _plain(value: Any) -> Any:
@@ -37,6 +40,7 @@ def _plain(value: Any) -> Any:
 
 
 def read(file: IO[bytes], name: str) -> tuple[dict[str, Any], list[Words]]:
+    """The header, with the bytes of its `attachments` in place of their lengths, and the records."""
     try:
         with zipfile.ZipFile(file) as archive:
             if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
@@ -49,6 +53,9 @@ def read(file: IO[bytes], name: str) -> tuple[dict[str, Any], list[Words]]:
                 )
             if 8 * sum(header["words"]) != archive.getinfo(_WORDS).file_size:
                 raise ValueError("its size is not the one in its header")
+            sizes = header.get("attachments") or {}
+            attached = io.BytesIO(archive.read(_ATTACHMENTS) if sizes else b"")
+            header["attachments"] = {name: attached.read(size) for name, size in dict(sizes).items()}
             with archive.open(_WORDS) as stream:
                 return header, list(_records(stream, header["words"]))
     except StateError:
@@ -62,21 +69,7 @@ def _records(stream: IO[bytes], counts: list[int]) -> Iterable[Words]:
         yield aligned_copy(np.frombuffer(stream.read(8 * count), "<f8"))
 
 
-def write_atomically(path: str | os.PathLike[str], fill: Callable[[IO[bytes]], None]) -> None:
-    """After a crash at any point, `path` holds the old bytes or the new ones."""
-    target = Path(path).resolve()
-    descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            fill(file)
-            file.flush()
-            os.fsync(descriptor)
-        Path(temporary).replace(target)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
-    if os.name == "posix":
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+def write_atomically(path: Any, fill: Any) -> None:
+    from online.state import files
+
+    files.write_atomically(path, fill)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import msgpack
+from msgspec.structs import asdict
 
 from online.features.packing import Workspace
 from online.kernels.compiler.records import aligned_copy
@@ -20,8 +21,8 @@ from online.storage.database import Database, Row
 from online.storage.ids import RecentIds
 from online.storage.state import State
 from online.tracking import saving
+from online.tracking.fleet.contents import read_contents
 from online.tracking.fleet.fleet import Fleet
-from online.tracking.fleet.pending import Ticket
 from online.tracking.tracker import Tracker
 
 ITEMS_PER_RECORD = 4096
@@ -30,13 +31,13 @@ ITEMS_PER_RECORD = 4096
 class Checkpoint:
     def __init__(self, state: State, position: int, numbers: Iterator[int]) -> None:
         """`position` is the last log entry applied, and `numbers` gives unused record numbers."""
-        fleet, saved, roster, pending = state.fleet, state.saved, state.fleet.roster, state.fleet.pending
+        fleet, saved, roster = state.fleet, state.saved, state.fleet.roster
         self.position, self.root = position, next(numbers)
         self._state, self._numbers = state, numbers
         self._shapes: dict[Any, str] = {}
         self._rescued: list[Row] = []
         self._waiting = {
-            key: (next(numbers), tracker)
+            key: (next(numbers), key, tracker)
             for key, tracker in zip(roster.keys, roster.trackers, strict=True)
             if key not in saved
         }
@@ -44,31 +45,18 @@ class Checkpoint:
         state.rescue = self._rescue
         records = list(state.saved.values())
         self.records = {self.root, *records}
-        totals, labels = fleet.bookkeeping()
+        contents = asdict(fleet.contents())
+        lists = {name: items for name, items in contents.items() if isinstance(items, list)}
         self._header = {
             "position": position,
             "fields": saving.fields(),
             "settings": fleet.settings.model_dump(mode="json"),
-            "totals": totals,
+            "totals": {name: value for name, value in contents.items() if name not in lists},
             "id_window": state.ids.window,
             "positions": json.dumps(state.positions),
             "counts": dict(state.counts),
-            "issued": pending.issued,
-            "expired": pending.expired,
         }
-        self._rest = self._write_lists(
-            keys=list(roster.keys),
-            records=records,
-            first_seen=roster.first_seen[: len(fleet)].tolist(),
-            last_seen=roster.last_seen[: len(fleet)].tolist(),
-            labelled=list(labels),
-            labels=list(labels.values()),
-            waiting=list(pending.tickets),
-            tickets=list(pending.tickets.values()),
-            closed=list(pending.closed),
-            outcomes=list(pending.closed.values()),
-            ids=state.ids.segments(),
-        )
+        self._rest = self._write_lists(**lists, records=records, ids=state.ids.segments())
 
     def take(self, size: int) -> list[Row]:
         """The streams that were copied, and about `size` bytes more. The root comes last of all."""
@@ -91,15 +79,14 @@ class Checkpoint:
         if waiting := self._waiting.pop(key, None):
             self._rescued.append(self._pack(*waiting))
 
-    def _pack(self, number: int, tracker: Tracker) -> Row:
+    def _pack(self, number: int, key: str, tracker: Tracker) -> Row:
         state = tracker.state
         case = saving.shape_key(tracker)
         if case not in self._shapes:
             self._shapes[case] = json.dumps(saving.describe(tracker))
         extras = json.dumps(saving.extras_of(tracker))
-        return number, msgpack.encode(
-            (self._shapes[case], extras, state.words.astype("<f8", copy=False).data)
-        )
+        recorder, words = self._state.fleet.recorder, state.words.astype("<f8", copy=False).data
+        return number, msgpack.encode((self._shapes[case], extras, words, recorder and recorder.dump(key)))
 
     def _write_lists(self, **lists: list[Any]) -> Iterator[Row]:
         parts: dict[str, list[int]] = {name: [] for name in lists}
@@ -124,25 +111,19 @@ def restore(database: Database, root: int, kind: type[Fleet] = Fleet) -> tuple[S
         decoder = Decoder(Stream, fields["stream"])
         lists = {name: [item for n in parts for item in read(n)] for name, parts in header["lists"].items()}
         shapes: dict[str, saving.Shape] = {}
-        trackers, workspace = [], Workspace()
-        for shape, extras, words in map(read, lists["records"]):
+        trackers, histories, workspace = [], {}, Workspace()
+        for key, number in zip(lists["keys"], lists["records"], strict=True):
+            shape, extras, words, *history = read(number)
             if shape not in shapes:
                 shapes[shape] = saving.Shape(decoder, **json.loads(shape))
             words = aligned_copy(np.frombuffer(words, "<f8"))
             trackers.append(shapes[shape].restore(words, json.loads(extras), workspace))
+            if any(history):
+                histories[key] = history[0]
 
         fleet = kind(**header["settings"])
-        labels = dict(zip(lists["labelled"], lists["labels"], strict=True))
-        fleet.resume(
-            header["totals"], labels, lists["keys"], trackers, lists["first_seen"], lists["last_seen"]
-        )
-        pending = fleet.pending
-        tickets = map(Ticket._make, lists["tickets"])
-        pending.tickets.update(zip(map(tuple, lists["waiting"]), tickets, strict=True))
-        pending.closed.update(zip(map(tuple, lists["closed"]), lists["outcomes"], strict=True))
-        pending.adapt(fields["served"])
-        pending.issued, pending.expired = header["issued"], header["expired"]
-
+        contents = read_contents(header | header["totals"] | lists, fields["served"])
+        fleet.resume(contents, trackers, histories, str(database.path))
         state = State(fleet, RecentIds(header["id_window"], lists["ids"]))
         state.positions = json.loads(header["positions"])
         state.counts.update(header["counts"])

@@ -93,13 +93,13 @@ class Store:
             return
         if root:
             try:
-                fleet.merge(state.fleet)
+                state.fleet.reconfigure(**settings.model_dump())
             except ValueError as error:
                 raise StateError(
                     f"{self.database.path} does not fit these settings: {error}. "
                     "Put the setting back, or use another state folder."
                 ) from None
-            fleet.clock, state.fleet, state.ids.window = state.fleet.clock, fleet, id_window
+            state.ids.window, state.saved = id_window, {}
         self.upkeep.checkpoint_now(state)
 
     def start_from(self, saved: Path) -> None:
@@ -108,7 +108,7 @@ class Store:
         if len(fleet) or fleet.counts["events"]:
             log.info("The state is in use already, so %s is not read.", saved)
             return
-        fleet.merge(Fleet.load(saved, **fleet.settings.model_dump()))
+        fleet.merge(self._kind.load(saved, **fleet.settings.model_dump()))
         with self.database.explaining():
             self.upkeep.checkpoint_now(self.state)
 

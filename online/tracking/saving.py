@@ -1,9 +1,9 @@
 """Streams to and from the state format."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
@@ -16,11 +16,16 @@ from online.predictors.model_state import ModelState
 from online.state import archive, codec, format1
 from online.state.archive import StateError
 from online.tracking.alerts.log import AlertLog
+from online.tracking.alerts.log import configure as configure_alarm
 from online.tracking.settings import Settings, validated
 from online.tracking.streams import encoding_of, separate_ledger
 from online.tracking.tracker import Tracker
 
 Location = str | os.PathLike[str]
+Kind = TypeVar("Kind", bound=Settings)
+
+# The settings that shape what a stream learns. Any other may change on a learnt state.
+LEARNT = ("model", "alpha", "memory", "lags", "seasons", "categorical", "interactions", "parameter_radius")
 
 
 def fields() -> dict[str, Any]:
@@ -57,7 +62,13 @@ def extras_of(tracker: Tracker) -> dict[str, Any]:
     return {"alerts": tracker.log.dump()} if tracker.log else {}
 
 
-def write(file: IO[bytes], kind: str, trackers: Sequence[Tracker], header: dict[str, Any]) -> None:
+def write(
+    file: IO[bytes],
+    kind: str,
+    trackers: Sequence[Tracker],
+    header: dict[str, Any],
+    attachments: Mapping[str, bytes] = {},
+) -> None:
     numbers: dict[tuple[Any, ...], int] = {}
     shapes: list[dict[str, Any]] = []
     streams = []
@@ -67,7 +78,7 @@ def write(file: IO[bytes], kind: str, trackers: Sequence[Tracker], header: dict[
             shapes.append(describe(tracker))
         streams.append([number, extras_of(tracker)])
     header = {"kind": kind, "fields": fields(), "shapes": shapes, "streams": streams, **header}
-    archive.write(file, header, [tracker.state.words for tracker in trackers])
+    archive.write(file, header, [tracker.state.words for tracker in trackers], attachments)
 
 
 @contextmanager
@@ -117,10 +128,23 @@ class Shape:
         return Tracker(self.settings, state, bool(Stream(words).history.watching), log)
 
 
-def require_same(saved: Settings, wanted: dict[str, Any], name: str) -> None:
-    """Refuse state whose settings differ from those that the caller states."""
+def changed(saved: Kind, wanted: dict[str, Any], name: str, learnt: bool = True) -> Kind:
+    """The saved settings with those that the caller states, unless one of them shaped what was `learnt`."""
     stated = validated(type(saved), saved.model_dump() | wanted)
-    for setting in wanted:
-        if getattr(stated, setting) != getattr(saved, setting):
-            was, now = getattr(saved, setting), getattr(stated, setting)
+    for setting in LEARNT if learnt else ():
+        if (was := getattr(saved, setting)) != (now := getattr(stated, setting)):
             raise StateError(f"{name} was saved with {setting} = {was!r}, not {now!r}")
+    return stated
+
+
+require_same = changed
+
+
+def configure(tracker: Tracker, settings: Settings) -> None:
+    stream, (lowest, highest) = tracker.stream, settings.bounds
+    stream.lowest, stream.highest = (
+        -np.inf if lowest is None else lowest,
+        np.inf if highest is None else highest,
+    )
+    configure_alarm(stream.alarm, settings)
+    tracker.settings = settings

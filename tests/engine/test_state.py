@@ -13,7 +13,8 @@ from river import linear_model
 from online import AlphaRegressor, Fleet, LossDriftDetector, Monitor, RunningMean
 from online.kernels.predict.predictor import Predictor
 from online.predictors.model_state import fields_digest
-from online.state.archive import StateError, write_atomically
+from online.state.archive import StateError
+from online.state.files import write_atomically
 from tests.engine import naive
 
 

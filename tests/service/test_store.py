@@ -8,6 +8,7 @@ import sqlite3
 from contextlib import closing, suppress
 
 import pytest
+from msgspec.structs import asdict
 
 from online.service import commands
 from online.state.archive import StateError
@@ -49,8 +50,9 @@ def whole(state):
         key: (tracker.state.words.tobytes(), tracker.state.schema.columns, tracker.alerts, fleet.labels(key))
         for key, tracker in zip(fleet.roster.keys, fleet.roster.trackers, strict=True)
     }
-    seen = fleet.roster.last_seen[: len(fleet)].tolist()
-    return streams, seen, fleet.pending.dump(), fleet.bookkeeping(), set(state.ids.known), +state.counts
+    contents = asdict(fleet.contents())
+    contents["labels"] = dict(zip(contents.pop("labelled"), contents["labels"], strict=True))
+    return streams, contents, fleet.nbytes, set(state.ids.known), +state.counts
 
 
 def recovered(folder, **settings):

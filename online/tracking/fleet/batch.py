@@ -1,10 +1,10 @@
 """A batch of interleaved keys: first every check, then the changes, then one compiled pass per thread."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import pairwise
-from typing import Any
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,10 +24,20 @@ from online.tracking.tracker import Tracker
 ROWS_PER_THREAD = 5000  # fewer are done before a thread has started
 
 
+class AlertChange(NamedTuple):
+    """An alert that is new or has changed, and the row of the batch at which it did."""
+
+    key: str
+    alert: Alert
+    row: int
+
+
 class FleetBatch:
     def __init__(self, roster: Roster, workspace: Workspace, keys: Any, X: Any, labels: Labels) -> None:
         self.roster, self.workspace, self.labels = roster, workspace, labels
         self.table = Table(X, len(labels.y))
+        if isinstance(keys, str):
+            keys = Coded(np.zeros(self.table.rows, np.int64), [text_of("a key", keys)])
         coded = keys if isinstance(keys, Coded) else code_text(keys, "keys", partial(text_of, "a key"))
         self.codes, self.keys = coded
         if len(self.codes) != self.table.rows:
@@ -40,6 +50,12 @@ class FleetBatch:
         self.order = np.empty_like(self.codes)
         batch.group_rows.call(self.codes, self.starts.copy(), self.order)
         self._encoded: dict[Encoding, Encoded] = {}
+        self._pauses: tuple[Any, Callable[[str, Tracker], None]] | None = None
+
+    def pause_after(self, rows: Indices, paused: Callable[[str, Tracker], None]) -> None:
+        if len(rows):
+            self._pauses = np.zeros(len(self.codes), bool), paused
+            self._pauses[0][rows] = True
 
     def _encode(self, schema: Schema) -> Encoded:
         if schema.encoding not in self._encoded:
@@ -138,7 +154,7 @@ class FleetBatch:
             trackers.append(Tracker(blank.settings, widened[case].copy(self.workspace), blank.watching))
         return trackers
 
-    def run(self, scores: Matrix, threads: int) -> list[tuple[str, Alert]]:
+    def run(self, scores: Matrix, threads: int) -> list[AlertChange]:
         _, examples, variants = np.unique(
             self.roster.schemas[self.slots], return_index=True, return_inverse=True
         )
@@ -158,22 +174,33 @@ class FleetBatch:
                 sorted_codes, sorted_codes[[len(order) * i // parts for i in range(1, parts)]]
             )
             jobs += [(streams, order, inputs, *span) for span in pairwise([0, *cuts.tolist(), len(order)])]
-        if len(jobs) == 1:
-            return self._take_in(*jobs[0])
-        with ThreadPoolExecutor(threads) as pool:
-            return [
-                change for changes in pool.map(lambda job: self._take_in(*job), jobs) for change in changes
-            ]
+        with self.roster.in_batch():
+            if len(jobs) == 1:
+                return self._work(*jobs[0])
+            with ThreadPoolExecutor(threads) as pool:
+                return list(chain.from_iterable(pool.map(lambda job: self._work(*job), jobs)))
+
+    def _work(
+        self, streams: Indices, order: Indices, inputs: Any, start: int, stop: int
+    ) -> list[AlertChange]:
+        event, changes = Event(self.workspace.words.copy()), []
+        if self._pauses:
+            pausing, paused = self._pauses
+            for last in (start + np.flatnonzero(pausing[order[start:stop]])).tolist():
+                changes += self._take_in(event, streams, order, inputs, start, last + 1)
+                slot, start = streams[order[last]], last + 1
+                paused(self.roster.keys[slot], self.roster.trackers[slot])
+        return changes + list(self._take_in(event, streams, order, inputs, start, stop))
 
     def _take_in(
-        self, streams: Indices, order: Indices, inputs: Any, start: int, stop: int
-    ) -> list[tuple[str, Alert]]:
-        roster, event, changes = self.roster, Event(self.workspace.words.copy()), []
+        self, event: Event, streams: Indices, order: Indices, inputs: Any, start: int, stop: int
+    ) -> Iterator[AlertChange]:
+        roster = self.roster
         while (
             start := batch.observe_rows.call(roster.memory, streams, order, event.words, *inputs, start, stop)
         ) < stop:
-            slot = int(streams[order[start]])
-            changes += [(roster.keys[slot], alert) for alert in roster.trackers[slot].attend()]
+            row = order.item(start)
+            slot = streams.item(row)
+            yield from (AlertChange(roster.keys[slot], alert, row) for alert in roster.attend(slot))
             roster.locate([slot])
             start += 1
-        return changes

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import partial
+from math import isfinite, nan
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,10 @@ from online.kernels import batch
 from online.kernels.compiler.records import Matrix, Vector
 from online.kernels.predict.lags import WEEK
 from online.tracking.alerts.model import Alert
-from online.tracking.fleet.batch import FleetBatch
-from online.tracking.fleet.pending import Outcome, Ticket
+from online.tracking.fleet.batch import AlertChange, FleetBatch
+from online.tracking.fleet.pending import EarlyLabel, Name, Outcome, Ticket
 from online.tracking.fleet.roster import text_of
-from online.tracking.fleet.state import FleetState
+from online.tracking.fleet.saved import SavedFleet
 from online.tracking.intervals import checked_level, interval_of
 from online.tracking.monitor import checked_callback, notify
 from online.tracking.streams import FirstEvent, open_stream
@@ -28,7 +29,7 @@ ASSUMED_GAP = 60.0
 RATE_SECONDS = 600.0
 
 
-class Fleet(FleetState):
+class Fleet(SavedFleet):
     """Many streams, each made on first use and each with the result that a `Monitor` would give it alone.
 
     Parameters
@@ -45,8 +46,6 @@ class Fleet(FleetState):
     [0.0, 0.0, 1.0, 10.0]
     """
 
-    _batch_type = FleetBatch
-
     def __init__(
         self,
         *,
@@ -59,8 +58,6 @@ class Fleet(FleetState):
             raise ValueError(f"threads must be a whole number of at least 1, not {threads!r}")
         self.on_alert = checked_callback(on_alert)
         self.threads = threads or min(os.cpu_count() or 1, MAX_THREADS)
-        self._blanks: dict[tuple[str | None, FirstEvent], Tracker] = {}
-        self._budgeted = -1  # the number of streams that the page budget was last shared among
 
     def __reduce__(self) -> tuple[Any, ...]:
         load = partial(type(self).load, on_alert=self.on_alert, threads=self.threads)
@@ -81,7 +78,7 @@ class Fleet(FleetState):
                 lambda tracker: tracker.observe(x, y, prediction, time, model_version),
             )
             self.roster.last_seen[slot] = now
-            changes = self._attend(slot) if attend else None
+            changes = self._took(slot, attend, now) if attend or self.recorder else None
         if changes:
             notify(self.on_alert, changes)
         return served
@@ -90,13 +87,20 @@ class Fleet(FleetState):
         self, keys: Any, X: Any, y: Any, prediction: Any = None, time: Any = None, model_version: Any = None
     ) -> Vector:
         """The same as `observe` on each row, but a refused batch applies no row. Returns the predictions."""
-        return self._run(keys, X, labels_of(y, prediction, time, model_version), 1)[batch.PREDICTION]
+        return self._run(keys, X, labels_of(y, prediction, time, model_version), 1)[0][batch.PREDICTION]
 
     def score_many(
         self, keys: Any, X: Any, y: Any, prediction: Any = None, time: Any = None, model_version: Any = None
     ) -> Scores:
         """`observe_many`, returning also each row's loss, interval and firing alerts."""
-        return Scores(*self._run(keys, X, labels_of(y, prediction, time, model_version), batch.SCORES))
+        return self.score_with_alerts(keys, X, y, prediction, time, model_version)[0]
+
+    def score_with_alerts(
+        self, keys: Any, X: Any, y: Any, prediction: Any = None, time: Any = None, model_version: Any = None
+    ) -> tuple[Scores, list[AlertChange]]:
+        """`score_many`, returning also what `on_alert` hears, each with its row and in the rows' order."""
+        scores, changes = self._run(keys, X, labels_of(y, prediction, time, model_version), batch.SCORES)
+        return Scores(*scores), sorted(changes, key=lambda change: change.row)
 
     def predict(
         self,
@@ -111,9 +115,7 @@ class Fleet(FleetState):
 
         Without an id nothing changes. An id that is already waiting gets its first prediction again.
         """
-        with self.lock:
-            self._serve(key, x, id, prediction, time, model_version)
-            return self._workspace.event.served.prediction
+        return self._serve(key, x, id, prediction, time, model_version, None)[0]
 
     def predict_interval(
         self, key: Any, x: Any = None, level: float = 0.9, time: Any = None, prediction: Any = None
@@ -132,37 +134,37 @@ class Fleet(FleetState):
         level: float = 0.9,
     ) -> tuple[float, tuple[float, float]]:
         """`predict`, returning also the interval around what was served."""
-        level = checked_level(level)
-        with self.lock:
-            stream = self._serve(key, x, id, prediction, time, model_version).stream
-            served = self._workspace.event.served
-            return served.prediction, interval_of(stream, served, level)
+        return self._serve(key, x, id, prediction, time, model_version, checked_level(level))
 
     def label(self, key: Any, id: Any, y: Any) -> Outcome:
-        """Score what was served for this id, then learn. Any outcome but "scored" is only counted."""
-        name, y, changes = (text_of("a key", key), text_of("an id", id)), as_number("y", y), None
+        """Score what was served for this id, then learn. An "unknown" label waits a while for its prediction."""
+        name, y, changes = (text_of("a key", key), text_of("an id", id)), as_number("y", y), []
         with self.lock:
             now = self._tick(1)
             self.pending.expire(now)
             outcome = self.pending.closed.get(name, "unknown")
-            if ticket := self.pending.tickets.get(name):
-                ticket.lay_out(self._workspace.event)
-                self._workspace.event.y = y
-                slot = self.roster.slots[name[0]]
-                self.roster.last_seen[slot] = now
-                changes = self._attend(slot) if self.roster.trackers[slot].observe_late()[1] else None
-                self.pending.close(name, "duplicate")
-                outcome = "scored"
+            if name in self.pending.tickets:
+                outcome, changes = "scored", self._score_label(name, y, now)
+            elif outcome == "unknown":
+                self.pending.hold(name, EarlyLabel(now, y if isfinite(y) else None))
             self.counts[f"{outcome}_labels"] += 1
         if changes:
             notify(self.on_alert, changes)
         return outcome
 
+    def _score_label(self, name: Name, y: float, now: float) -> list[tuple[str, Alert]]:
+        self.pending.tickets[name].lay_out(self._workspace.event)
+        self._workspace.event.y = y
+        slot = self.roster.slots[name[0]]
+        self.roster.last_seen[slot] = now
+        changes = self._took(slot, self.roster.trackers[slot].observe_late()[1], now)
+        self.pending.close(name, "duplicate")
+        return changes
+
     def _blank(self, key: str, first_event: FirstEvent) -> Tracker:
         """A stream that has seen nothing, to copy or to ask."""
-        case = self._pattern(key) if self.settings.overrides else None, first_event
-        if case not in self._blanks:
-            settings = self.settings.for_streams(case[0])
+        settings = self._settings_of(key)
+        if (case := (id(settings), first_event)) not in self._blanks:
             self._blanks[case] = Tracker(
                 settings, open_stream(settings, first_event, None, self._workspace), first_event.watching
             )
@@ -191,47 +193,76 @@ class Fleet(FleetState):
 
     def _attend(self, slot: int) -> list[tuple[str, Alert]]:
         self.roster.moved.add(slot)
-        return [(self.roster.keys[slot], alert) for alert in self.roster.trackers[slot].attend()]
+        return [(self.roster.keys[slot], alert) for alert in self.roster.attend(slot)]
 
-    def _serve(self, key: Any, x: Any, id: Any, prediction: Any, time: Any, version: Any) -> Tracker:
-        """Leave what is served in the workspace."""
-        key = text_of("a key", key)
+    def _took(self, slot: int, attend: int, now: float) -> list[tuple[str, Alert]]:
+        changes = self._attend(slot) if attend else []
+        if self.recorder:
+            self.recorder.took_event(self.roster.keys[slot], self.roster.trackers[slot], bool(changes), now)
+        return changes
+
+    def _asked(self, key: Any, x: Any, prediction: Any, time: Any) -> Tracker:
+        """The key's stream, or one that has seen nothing."""
+        slot = self.roster.slots.get(text_of("a key", key))
+        return self._blank_for_event(key, x, prediction, time) if slot is None else self.roster.trackers[slot]
+
+    def _serve(
+        self, key: Any, x: Any, id: Any, prediction: Any, time: Any, version: Any, level: float | None
+    ) -> tuple[float, Any]:
+        """The prediction, and its interval if there is a level."""
+        key, changes = text_of("a key", key), []
         name = None if id is None else (key, text_of("an id", id))
-        if name is None or self.pending.closed.get(name) == "duplicate":
-            slot = self.roster.slots.get(key)
-            tracker = (
-                self._blank_for_event(key, x, prediction, time)
-                if slot is None
-                else self.roster.trackers[slot]
-            )
-            tracker.serve(x, prediction, time)
-            return tracker
-        now, code = self._tick(0), version_code(version)
-        self.pending.expire(now)
-        if name in self.pending.tickets:
-            self.pending.tickets[name].lay_out(self._workspace.event)
-            return self.roster.trackers[self.roster.slots[key]]
-        slot, _ = self._admit(key, x, prediction, time, now, lambda t: t.serve(x, prediction, time, True))
+        with self.lock:
+            pending = self.pending
+            if name is None or pending.closed.get(name) == "duplicate":
+                tracker, name = self._asked(key, x, prediction, time), None
+                tracker.serve(x, prediction, time)
+            else:
+                now = self._tick(0)
+                tracker = self._issue(name, x, prediction, time, version, now)
+            served = self._workspace.event.served
+            answer = served.prediction, level and interval_of(tracker.stream, served, level)
+            if name and name in pending.early:
+                y = pending.claim(name).y
+                changes += self._score_label(name, nan if y is None else y, now)
+                self.counts.update(("scored_labels", "early_labels"))
+        if changes:
+            notify(self.on_alert, changes)
+        return answer
+
+    def _issue(self, name: Name, x: Any, prediction: Any, time: Any, version: Any, now: float) -> Tracker:
+        """Have the event wait for its label, and leave what is served in the workspace."""
+        pending, code = self.pending, version_code(version)
+        pending.expire(now)
+        if ticket := pending.tickets.get(name):
+            ticket.lay_out(self._workspace.event)
+            return self.tracker(name[0])
+        slot, _ = self._admit(name[0], x, prediction, time, now, lambda t: t.serve(x, prediction, time, True))
         tracker, event = self.roster.trackers[slot], self._workspace.event
-        event.served.number = self.pending.issued = self.pending.issued + 1
-        self.pending.add(name, Ticket.take(event, tracker.state.sizes["width"], now, code))
+        event.served.number = pending.issued = pending.issued + 1
+        if pending.witness:
+            pending.witness(name, event.served)
+        pending.add(name, Ticket.take(event, tracker.state.sizes["width"], now, code))
+        self.roster.last_served[slot] = now
         return tracker
 
-    def _run(self, keys: Any, X: Any, labels: Labels, outputs: int) -> Matrix:
-        work = self._batch_type(self.roster, self._workspace, keys, X, labels)
+    def _run(self, keys: Any, X: Any, labels: Labels, outputs: int) -> tuple[Matrix, list[AlertChange]]:
+        work, recorder = FleetBatch(self.roster, self._workspace, keys, X, labels), self.recorder
         if not len(labels.y):
-            return np.empty((outputs, 0))
+            return np.empty((outputs, 0)), []
         with self.lock:
             now = self._tick(len(labels.y))
             work.admit(self._blank, now)
             self._share_page_budget()
-            scores, changes = self._apply(work, outputs, now)
-        notify(self.on_alert, changes)
-        return scores
-
-    def _apply(self, work: Any, outputs: int, now: float) -> tuple[Matrix, list[tuple[str, Alert]]]:
-        scores = np.empty((outputs, len(work.codes)))
-        return scores, work.run(scores, self.threads)
+            scores = np.empty((batch.SCORES if recorder else outputs, len(labels.y)))
+            if recorder:
+                work.pause_after(recorder.plan(work, now), recorder.paused)
+            changes = work.run(scores, self.threads)
+            heard = [(key, alert) for key, alert, _ in changes]
+            if recorder:
+                recorder.took_batch(work, scores, heard, now)
+        notify(self.on_alert, heard)
+        return scores, changes
 
     def _tick(self, events: int) -> float:
         """Read the clock, and do what is due by it."""

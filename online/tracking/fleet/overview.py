@@ -4,23 +4,21 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
-from itertools import islice, zip_longest
+from itertools import islice
 from math import isnan
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from online.kernels import survey
-from online.kernels.compiler.records import Vector
+from online.kernels.compiler.records import Matrix
 from online.kernels.detect.episodes import SPIKE
-from online.tracking.alerts.model import KINDS, kinds_in
+from online.tracking.alerts.model import kinds_in
+from online.tracking.fleet.state import FleetState
+from online.tracking.fleet.totals import counters
+from online.tracking.monitor import Monitor
 from online.tracking.status import ALERTING, NO_DATA, OK, STATUSES, Status, is_stale, status_code, usual_gap
-from online.tracking.tracker import Tracker
-
-if TYPE_CHECKING:
-    from online.tracking.fleet.fleet import Fleet
-    from online.tracking.monitor import Monitor
 
 LOCATED_AT_ONCE = 1000
 
@@ -42,17 +40,6 @@ class Page(BaseModel):
     streams: list[StreamSummary]
 
 
-def counters_of(tracker: Tracker) -> dict[str, int]:
-    """What a fleet keeps of a stream that it removes, so that its totals never fall."""
-    stream = tracker.stream
-    return _counters(stream.events, stream.skipped, stream.alarm.fired)
-
-
-def _counters(events: Any, skipped: Any, fired: Vector) -> dict[str, int]:
-    alerts = {f"{kind}_alerts": int(count) for kind, count in zip_longest(KINDS, fired, fillvalue=0)}
-    return {"events": int(events), "skipped": int(skipped), **alerts}
-
-
 class Overview:
     """Holds copies only, so it can be read while the fleet goes on."""
 
@@ -60,12 +47,21 @@ class Overview:
         self,
         keys: list[str],
         figures: Any,
-        last_seen: Vector,
-        stale: Any,
+        times: Matrix,
+        stale_after: list[float | None],
+        now: float,
         labels: Callable[[str], dict[str, str]],
         counts: Counter[str],
     ) -> None:
-        self.keys, self.last_seen, self._labels = keys, last_seen, labels
+        self.keys, self._labels = keys, labels
+        first_seen, self.last_seen, last_served = times
+        self.last_time = figures[survey.LAST_TIME]  # of the latest event; NaN without times
+        # For a stream that serves predictions with ids: seconds since its last label, if one has waited since.
+        waited = np.where(last_served > self.last_seen, now - self.last_seen, 0.0)
+        self.label_wait = np.where(last_served > 0, waited, np.nan)
+        last_active = np.maximum(self.last_seen, last_served)
+        gap = usual_gap(figures[survey.TIME_SPAN], last_active - first_seen, figures[survey.EVENTS])
+        stale = is_stale(now - last_active, stale_after, gap)
         self.share, self.fired = figures[survey.SHARE], figures[survey.FIRED :]
         self.events, self.skipped, self.firing, paging = figures[
             [survey.EVENTS, survey.SKIPPED, survey.FIRING, survey.PAGING]
@@ -73,10 +69,14 @@ class Overview:
         self.status = status_code(
             stale, figures[survey.SKIPPED_RUN], self.firing, self.events, figures[survey.WARMUP]
         )
+        # A stream whose events had ended before we first heard of it, as in a backfill, has not stalled.
+        dead = is_stale(first_seen - self.last_time, stale_after, gap) & (last_served == 0)
+        unlabelled = (last_served > 0) & ~stale & (self.events + self.skipped == 0)
+        self.stalled = (self.status == NO_DATA) & ~dead & ~unlabelled
         # Only events resolve an alert, so a stream that fell silent while it paged would page for ever.
         self.paging = np.where(self.status == NO_DATA, 0, paging & ~SPIKE)
         self.totals = counts.copy()
-        self.totals.update(_counters(self.events.sum(), self.skipped.sum(), self.fired.sum(axis=1)))
+        self.totals.update(counters(self.events.sum(), self.skipped.sum(), self.fired.sum(axis=1)))
 
     def mute(self, muted: Callable[[str], bool]) -> None:
         """Keep these streams from paging. Call it before anything else."""
@@ -86,10 +86,13 @@ class Overview:
 
     @cached_property
     def ranking(self) -> Any:
-        """Slots, worst first: paging, firing, only a spike, no data, ok, warming up. Then by correctable share."""
+        """Slots, worst first: paging, firing, only a spike, stalled, ok, warming up, without data all along.
+
+        Then by correctable share.
+        """
         alerting = self.status == ALERTING
-        conditions = [self.paging > 0, alerting & (self.firing != SPIKE), alerting]
-        tier = np.select([*conditions, self.status == NO_DATA, self.status == OK], range(5), 5)
+        conditions = [self.paging > 0, alerting & (self.firing != SPIKE), alerting, self.stalled]
+        tier = np.select([*conditions, self.status == OK, self.status != NO_DATA], range(6), 6)
         return np.argsort(2 * tier - np.nan_to_num(self.share).clip(0, 1), kind="stable")
 
     def statuses(self) -> dict[Status, int]:
@@ -110,7 +113,7 @@ class Overview:
         )
 
     def page(self, offset: int = 0, limit: int = 50, search: str = "", status: Status | None = None) -> Page:
-        """Streams with this status whose key contains `search`, in any letter case, worst first."""
+        """Streams with this status whose key or a label, as name=value, contains `search`, in any case."""
         if offset < 0 or limit < 0:
             raise ValueError(f"offset and limit must not be negative, not {offset} and {limit}")
         slots = self.ranking
@@ -118,13 +121,16 @@ class Overview:
             if status not in STATUSES:
                 raise ValueError(f"status must be one of {', '.join(STATUSES)}, not {status!r:.60}")
             slots = slots[self.status[slots] == STATUSES.index(status)]
-        if search := search.casefold():
-            found = np.array([search in key.casefold() for key in self.keys], bool)
+        if search := search.strip().casefold():
+            found = np.array([search in self._text_of(key).casefold() for key in self.keys], bool)
             slots = slots[found[slots]]
         return Page(total=len(slots), streams=[self.summary(slot) for slot in slots[offset : offset + limit]])
 
+    def _text_of(self, key: str) -> str:
+        return "\n".join([key, *map("=".join, self._labels(key).items())])
 
-def overview(fleet: "Fleet") -> Overview:
+
+def overview(fleet: FleetState) -> Overview:
     """Holds the fleet's lock for one compiled pass, and does the rest outside it."""
     run, roster = survey.survey.call, fleet.roster  # may compile, so not under the lock
     for _ in range(len(roster.moved) // LOCATED_AT_ONCE):
@@ -138,21 +144,19 @@ def overview(fleet: "Fleet") -> Overview:
         count, keys, trackers = len(fleet), roster.keys.copy(), roster.trackers.copy()
         figures = np.empty((survey.FIGURES, count))
         run(roster.memory[:count], figures)
-        first_seen, last_seen = roster.first_seen[:count].copy(), roster.last_seen[:count].copy()
-        counts, now = fleet.counts.copy(), fleet.clock()
-    gap = usual_gap(figures[survey.TIME_SPAN], last_seen - first_seen, figures[survey.EVENTS])
-    stale = is_stale(now - last_seen, [tracker.settings.stale_after for tracker in trackers], gap)
-    return Overview(keys, figures, last_seen, stale, fleet.labels, counts)
+        times, counts, now = roster.times[:, :count].copy(), fleet.counts.copy(), fleet.clock()
+    stale_after = [tracker.settings.stale_after for tracker in trackers]
+    return Overview(keys, figures, times, stale_after, now, fleet.labels, counts)
 
 
-def overview_of_monitor(monitor: "Monitor", key: str, labels: dict[str, str]) -> Overview:
+def overview_of_monitor(monitor: Monitor, key: str, labels: dict[str, str]) -> Overview:
     """A monitor as a fleet of one stream. Before its first event, it was last seen when it was made."""
-    run, figures, stale = survey.survey.call, np.zeros((survey.FIGURES, 1)), False
-    figures[survey.SHARE] = np.nan
+    run, figures = survey.survey.call, np.zeros((survey.FIGURES, 1))
+    figures[[survey.SHARE, survey.LAST_TIME]] = np.nan
     with monitor._workspace.lock:
-        last_seen = monitor.last_seen or monitor._first_seen
+        times = np.array([[monitor._first_seen], [monitor.last_seen or monitor._first_seen], [0.0]])
         if tracker := monitor._tracker:
             words = tracker.state.words
             run(np.array([[words.ctypes.data, len(words)]]), figures)
-            stale = tracker.is_stale(monitor._first_seen, last_seen, time.time())
-    return Overview([key], figures, np.array([last_seen]), np.array([stale]), lambda _: labels, Counter())
+    stale_after = [monitor.settings.stale_after]
+    return Overview([key], figures, times, stale_after, time.time(), lambda _: labels, Counter())

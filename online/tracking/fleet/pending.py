@@ -1,33 +1,43 @@
-"""Predictions that wait for their labels."""
+"""Predictions that wait for their labels, and labels that wait for their predictions."""
 
-from base64 import b64decode, b64encode
-from collections import OrderedDict
-from typing import Any, Literal, NamedTuple
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable
+from math import isnan, nan
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from online.kernels.compiler.records import Vector
 from online.kernels.event import Event, Served
 from online.kernels.linear.columns import ABSENT
-from online.state.codec import Decoder
+from online.tracking.fleet.roster import Roster
 
 Outcome = Literal["scored", "duplicate", "unknown", "expired"]
 Name = tuple[str, str]  # a stream's key and an event's id
+
+NAME_BYTES = 350  # what Python adds to an id that is remembered
+TICKET_BYTES = 200  # and to a ticket's words
+EARLY_SECONDS = 3600.0  # that a label waits for its prediction, if there is no `label_timeout`
 
 
 class Ticket(NamedTuple):
     """All that was known and served when a prediction was made."""
 
     made: float  # by the clock
-    time: float
+    time: float | None
     version: float
     words: bytes  # a `Served`, then the event's columns
+    shadows: tuple[tuple[str, float | None], ...] = ()  # other versions' names and predictions
 
     @classmethod
     def take(cls, event: Event, width: int, made: float, version: float) -> "Ticket":
         start = event.served.start
         words = event.words[start : start + Served.WORDS].tobytes() + event.raw[:width].tobytes()
-        return cls(made, event.time, version, words)
+        return cls(made, None if isnan(event.time) else event.time, version, words)
+
+    @property
+    def width(self) -> int:
+        return len(self.words) // 8 - Served.WORDS
 
     def lay_out(self, event: Event) -> None:
         """Put the event back in the workspace. Columns added since were absent from it."""
@@ -35,70 +45,115 @@ class Ticket(NamedTuple):
         start, raw = event.served.start, Event(event.words, padded=True).raw
         event.words[start : start + Served.WORDS] = words[: Served.WORDS]
         raw[:] = ABSENT
-        raw[: len(words) - Served.WORDS] = words[Served.WORDS :]
-        event.given, event.time, event.version = event.served.prediction, self.time, self.version
+        raw[: self.width] = words[Served.WORDS :]
+        event.given, event.version = event.served.prediction, self.version
+        event.time = nan if self.time is None else self.time
+
+
+class EarlyLabel(NamedTuple):
+    came: float  # by the clock
+    y: float | None
+
+
+def _name_bytes(name: Name) -> int:
+    return NAME_BYTES + len(name[0]) + len(name[1])
+
+
+def _ticket_bytes(name: Name, ticket: Ticket) -> int:
+    shadows = sum(TICKET_BYTES + len(version) for version, _ in ticket.shadows) if ticket.shadows else 0
+    return _name_bytes(name) + TICKET_BYTES + len(ticket.words) + shadows
 
 
 class Pending:
-    """Holds up to `limit` tickets, and remembers how as many closed ones ended."""
+    """Holds up to `limit` tickets, as many early labels, and how as many closed tickets ended."""
 
-    def __init__(self, limit: int, timeout: float | None) -> None:
-        self.limit, self.timeout = limit, timeout
+    def __init__(self, roster: Roster, limit: int, timeout: float | None) -> None:
+        self.roster, self.limit, self.timeout = roster, limit, timeout
         self.tickets: OrderedDict[Name, Ticket] = OrderedDict()
         self.closed: OrderedDict[Name, Outcome] = OrderedDict()
+        self.early: OrderedDict[Name, EarlyLabel] = OrderedDict()
         self.issued = 0
         self.expired = 0
+        self.witness: Callable[[Name, Served], None] | None = None  # may mend what a new ticket holds
+        self._ids: defaultdict[str, set[str]] = defaultdict(set)  # by key: waiting, or closed by a label
+        self._closed_bytes = self._early_bytes = 0
 
     def add(self, name: Name, ticket: Ticket) -> None:
-        self.closed.pop(name, None)
-        self.tickets[name] = ticket
+        """Past a limit the oldest tickets expire: a few at a time, if the limit in bytes is newly passed."""
+        self.put(name, ticket)
         self.expire(ticket.made)
+        roster = self.roster
+        if roster.waiting_bytes > (room := roster.room_to_wait()):
+            enough = max(room, roster.waiting_bytes - 2 * _ticket_bytes(name, ticket))
+            while roster.waiting_bytes > enough and len(self.tickets) > 1:
+                self.close(next(iter(self.tickets)), "expired")
+
+    def put(self, name: Name, ticket: Ticket) -> None:
+        """A ticket that replaces another keeps its place in the queue."""
+        if name in self.closed:
+            self._forget(name)
+        if before := self.tickets.get(name):
+            self.roster.waiting_bytes -= _ticket_bytes(name, before)
+        self.tickets[name] = ticket
+        self._ids[name[0]].add(name[1])
+        self.roster.waiting_bytes += _ticket_bytes(name, ticket)
 
     def expire(self, now: float) -> None:
-        tickets = self.tickets
+        tickets, early = self.tickets, self.early
         while len(tickets) > self.limit or (
             self.timeout and tickets and now - next(iter(tickets.values())).made > self.timeout
         ):
             self.close(next(iter(tickets)), "expired")
+        while early and now - next(iter(early.values())).came > (self.timeout or EARLY_SECONDS):
+            self.claim(next(iter(early)))
 
     def close(self, name: Name, outcome: Outcome) -> None:
         """`outcome` is what a later label for it will be told."""
-        del self.tickets[name]
+        self.roster.waiting_bytes -= _ticket_bytes(name, self.tickets.pop(name))
         self.expired += outcome == "expired"
+        self.remember(name, outcome)
+        room = self.roster.room_to_wait() // 4
+        while len(self.closed) > self.limit or self._closed_bytes > room:
+            self._forget(next(iter(self.closed)))
+
+    def remember(self, name: Name, outcome: Outcome) -> None:
         self.closed[name] = outcome
-        while len(self.closed) > self.limit:
-            self.closed.popitem(last=False)
+        self._closed_bytes += (size := _name_bytes(name))
+        self.roster.waiting_bytes += size
+        if outcome == "expired":
+            self._unlist(name)
+        else:
+            self._ids[name[0]].add(name[1])
 
-    def keys_since(self, moment: float) -> set[str]:
-        return {key for (key, _), ticket in self.tickets.items() if ticket.made >= moment}
+    def hold(self, name: Name, label: EarlyLabel) -> None:
+        """Keep the first label that came before its prediction."""
+        if name not in self.early:
+            self.early[name] = label
+            self._early_bytes += (size := _name_bytes(name))
+            self.roster.waiting_bytes += size
+        room = self.roster.room_to_wait() // 4
+        while len(self.early) > self.limit or self._early_bytes > room:
+            self.claim(next(iter(self.early)))
 
-    def drop(self, keys: set[str]) -> None:
-        """Expire these streams' tickets, and free their ids for new streams of the same keys."""
-        for name in [
-            name for name, outcome in self.closed.items() if name[0] in keys and outcome != "expired"
-        ]:
-            del self.closed[name]
-        for name in [name for name in self.tickets if name[0] in keys]:
-            self.close(name, "expired")
+    def claim(self, name: Name) -> EarlyLabel:
+        self._early_bytes -= (size := _name_bytes(name))
+        self.roster.waiting_bytes -= size
+        return self.early.pop(name)
 
-    def dump(self) -> dict[str, Any]:
-        tickets = [
-            [*name, made, None if np.isnan(time) else time, version, b64encode(words).decode()]
-            for name, (made, time, version, words) in self.tickets.items()
-        ]
-        closed = [[*name, outcome] for name, outcome in self.closed.items()]
-        return {"tickets": tickets, "closed": closed, "issued": self.issued, "expired": self.expired}
+    def drop(self, key: str) -> None:
+        """Expire this stream's tickets, and free its ids for a new stream of the same key."""
+        for id in sorted(self._ids.pop(key, ())):
+            if (key, id) in self.tickets:
+                self.close((key, id), "expired")
+            elif (key, id) in self.closed:
+                self._forget((key, id))
 
-    def adapt(self, fields: dict[str, Any]) -> None:
-        """Check the tickets just loaded, whose `Served` had these fields, and give them today's."""
-        decoder = Decoder(Served, fields)
-        for name, ticket in self.tickets.items():
-            words = decoder.decode_head(ticket.words)
-            if words is not ticket.words:
-                self.tickets[name] = ticket._replace(words=words)
+    def _forget(self, name: Name) -> None:
+        del self.closed[name]
+        self._closed_bytes -= (size := _name_bytes(name))
+        self.roster.waiting_bytes -= size
+        self._unlist(name)
 
-    def absorb(self, saved: dict[str, Any]) -> None:
-        for key, id, made, time, version, words in saved["tickets"]:
-            self.tickets[key, id] = Ticket(made, np.nan if time is None else time, version, b64decode(words))
-        self.closed.update(((key, id), outcome) for key, id, outcome in saved["closed"])
-        self.issued, self.expired = max(self.issued, saved["issued"]), self.expired + saved["expired"]
+    def _unlist(self, name: Name) -> None:
+        if ids := self._ids.get(name[0]):
+            ids.discard(name[1])

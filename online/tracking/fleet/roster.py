@@ -1,16 +1,24 @@
 """A fleet's streams by key, with the arrays through which a batch finds them."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
 from online.features.schema import MAX_TEXT, plain_text
+from online.state.replay import limits_apply
+from online.tracking.alerts.model import Alert
+from online.tracking.settings import FleetSettings
 from online.tracking.streams import full_bytes
 from online.tracking.tracker import Tracker
 
 MAX_KEY = MAX_TEXT
+# Shares of `max_bytes`.
+LEAST_WAITING, MOST_WAITING = 1 / 8, 1 / 2  # for waiting predictions, in a full fleet and in an empty one
+GROWING = 3 / 4  # past it, models stop growing, which leaves room for new streams
 
 
 class CapacityError(ValueError):
@@ -22,7 +30,7 @@ def text_of(what: str, value: Any) -> str:
     if not isinstance(value, (str, int, np.integer, UUID)):
         raise TypeError(f"{what} must be text, an integer or a UUID, not {value!r:.60}")
     text = plain_text(value)
-    if not 0 < len(text) <= MAX_KEY:
+    if not 0 < len(text) <= MAX_KEY and (not text or limits_apply()):
         raise ValueError(f"{what} must have 1 to {MAX_KEY} characters, not {len(text)}")
     return text
 
@@ -35,31 +43,67 @@ class Roster:
         self.slots: dict[str, int] = {}
         self.keys: list[str] = []
         self.trackers: list[Tracker] = []
-        self.bytes = 0
+        self.bytes = 0  # of the streams and their labels
+        self.waiting_bytes = 0  # of the predictions and labels that wait
+        self._resizing = threading.Lock()
+        self._roomy: bool | None = None
         self.moved: set[int] = set()  # slots whose rows of `memory` and `schemas` may be out of date
         self.memory = np.zeros((0, 2), np.int64)  # address and words
         self.schemas = np.zeros(0, np.int64)  # equal for streams that share one
-        self.first_seen, self.last_seen = np.zeros(0), np.zeros(0)
+        self._keep_times(np.zeros((3, 0)))
+
+    def _keep_times(self, times: Any) -> None:
+        """By the clock: the first event, the last, and the last prediction that waits for a label, or 0."""
+        self.times = times
+        self.first_seen, self.last_seen, self.last_served = times
+
+    def last_active(self, slots: Any) -> Any:
+        return np.maximum(self.last_seen[slots], self.last_served[slots])
 
     def check_room(self, streams: int, size: int) -> None:
-        if streams and len(self.keys) + streams > self.max_streams:
+        if streams > 0 and len(self.keys) + streams > self.max_streams and limits_apply():
             raise CapacityError(f"the fleet would pass max_streams = {self.max_streams:,}")
-        if size > 0 and self.bytes + size > self.max_bytes:
+        if size > 0 and self._held() + size > self.max_bytes and limits_apply():
             raise CapacityError(f"the fleet would pass max_bytes = {self.max_bytes:,}")
 
-    def check_lowered(self, max_streams: int, max_bytes: int) -> None:
-        """Saved streams stay under the limits that they were saved with, even if records have grown since."""
-        if len(self.keys) > self.max_streams < max_streams:
-            raise CapacityError(f"the fleet would pass max_streams = {self.max_streams:,}")
-        if self.bytes > self.max_bytes < max_bytes:
-            raise CapacityError(f"the fleet would pass max_bytes = {self.max_bytes:,}")
+    def check_lowered(self, before: FleetSettings, after: FleetSettings) -> None:
+        """Streams stay under the limits that they were saved with, even if records have grown since."""
+        if len(self.keys) > after.max_streams < before.max_streams:
+            raise CapacityError(f"the fleet would pass max_streams = {after.max_streams:,}")
+        if self.bytes > after.max_bytes < before.max_bytes:
+            raise CapacityError(f"the fleet would pass max_bytes = {after.max_bytes:,}")
+
+    def room_to_wait(self) -> float:
+        most = self.max_bytes
+        return min(max(most - self.bytes, LEAST_WAITING * most), MOST_WAITING * most)
+
+    def _held(self) -> float:
+        return self.bytes + min(self.waiting_bytes, MOST_WAITING * self.max_bytes)
+
+    def may_resize(self, old: dict[str, int], new: dict[str, int]) -> bool:
+        """Count a model's change of size, unless it is growth that the fleet can do without."""
+        growth = full_bytes(new, new["width"]) - full_bytes(old, old["width"])
+        with self._resizing:
+            limit = self.max_bytes * (GROWING if self._roomy is None else self._roomy)
+            if allowed := growth <= 0 or self._held() + growth <= limit:
+                self.bytes += growth
+            return allowed
+
+    @contextmanager
+    def in_batch(self) -> Iterator[None]:
+        """Whether models may grow is settled once, so that it does not depend on the threads' timing."""
+        self._roomy = self._held() < GROWING * self.max_bytes
+        try:
+            yield
+        finally:
+            self._roomy = None
 
     def reserve(self, sizes: dict[str, int], width: int) -> None:
         growth = full_bytes(sizes, width) - full_bytes(sizes, sizes["width"])
         self.check_room(0, growth)
         self.bytes += growth
 
-    def add(self, keys: list[str], trackers: list[Tracker], now: Any, checked: bool = True) -> range:
+    def add(self, keys: list[str], trackers: list[Tracker], now: float, checked: bool = True) -> range:
         size = _bytes_of(trackers)
         if checked:
             self.check_room(len(keys), size)
@@ -67,16 +111,13 @@ class Roster:
         if slots.stop > len(self.schemas):
             room = 2 * slots.stop
             self.memory, self.schemas = np.resize(self.memory, (room, 2)), np.resize(self.schemas, room)
-            self.first_seen, self.last_seen = (
-                np.resize(self.first_seen, room),
-                np.resize(self.last_seen, room),
-            )
+            self._keep_times(np.pad(self.times, ((0, 0), (0, room - self.times.shape[1]))))
         self.slots.update(zip(keys, slots, strict=True))
         self.keys += keys
         self.trackers += trackers
         self.bytes += size
         self.moved.update(slots)
-        self.first_seen[slots.start : slots.stop] = self.last_seen[slots.start : slots.stop] = now
+        self.times[:, slots.start : slots.stop] = [[now], [now], [0.0]]
         return slots
 
     def remove(self, key: str) -> None:
@@ -87,8 +128,11 @@ class Roster:
         if slot != last:
             self.keys[slot], self.trackers[slot] = moving
             self.slots[moving[0]] = slot
-            self.first_seen[slot], self.last_seen[slot] = self.first_seen[last], self.last_seen[last]
+            self.times[:, slot] = self.times[:, last]
             self.moved.add(slot)
+
+    def attend(self, slot: int) -> list[Alert]:
+        return self.trackers[slot].attend()
 
     def locate(self, slots: Iterable[int]) -> None:
         for slot in slots:
