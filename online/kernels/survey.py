@@ -3,18 +3,15 @@
 from math import nan
 from typing import Any
 
-from online.kernels.compiler.jit import entry, inline
+from online.kernels.compiler.jit import entry
 from online.kernels.compiler.lowering import words_at
 from online.kernels.compiler.records import Matrix, layout
-from online.kernels.detect.alarm import correctable_share
 from online.kernels.ledger.ledger import floor_fit
-from online.kernels.stream import Stream
+from online.kernels.stream import Stream, correctable_share, time_span
 
 EVENTS, SKIPPED, SKIPPED_RUN, WARMUP, TIME_SPAN, FIRING, PAGING, SHARE, LAST_TIME = range(9)
 FIRED = 9  # the first of several, by kind
 FIGURES = FIRED + layout(Stream).places["alarm.fired"].shape[0]
-
-_share = inline(correctable_share)
 
 
 @entry("void(int64[:, ::1], float64[:, ::1])", nogil=True)
@@ -26,10 +23,10 @@ def survey(memory: Any, figures: Matrix) -> None:
         figures[SKIPPED, slot] = stream.skipped
         figures[SKIPPED_RUN, slot] = stream.skipped_run
         figures[WARMUP, slot] = floor_fit(stream.ledger, stream.model).warmup
-        figures[TIME_SPAN, slot] = stream.history.last_time - stream.history.first_time
+        figures[TIME_SPAN, slot] = time_span(stream)
         figures[LAST_TIME, slot] = stream.history.last_time if stream.history.timed else nan
         figures[FIRING, slot] = stream.alarm.firing
         figures[PAGING, slot] = stream.alarm.paging
-        figures[SHARE, slot] = _share(stream.alarm)
+        figures[SHARE, slot] = correctable_share(stream)
         for kind in range(FIGURES - FIRED):
             figures[FIRED + kind, slot] = stream.alarm.fired[kind]

@@ -84,7 +84,7 @@ class Checkpoint:
         case = saving.shape_key(tracker)
         if case not in self._shapes:
             self._shapes[case] = json.dumps(saving.describe(tracker))
-        extras = json.dumps(saving.extras_of(tracker))
+        extras = json.dumps(tracker.dump())
         recorder, words = self._state.fleet.recorder, state.words.astype("<f8", copy=False).data
         return number, msgpack.encode((self._shapes[case], extras, words, recorder and recorder.dump(key)))
 

@@ -15,8 +15,6 @@ from online.kernels.stream import Stream
 from online.predictors.model_state import ModelState
 from online.state import archive, codec, format1
 from online.state.archive import StateError
-from online.tracking.alerts.log import AlertLog
-from online.tracking.alerts.log import configure as configure_alarm
 from online.tracking.settings import Settings, validated
 from online.tracking.streams import encoding_of, separate_ledger
 from online.tracking.tracker import Tracker
@@ -57,11 +55,6 @@ def describe(tracker: Tracker) -> dict[str, Any]:
     }
 
 
-def extras_of(tracker: Tracker) -> dict[str, Any]:
-    """What a stream holds beside its record."""
-    return {"alerts": tracker.log.dump()} if tracker.log else {}
-
-
 def write(
     file: IO[bytes],
     kind: str,
@@ -76,7 +69,7 @@ def write(
         number = numbers.setdefault(shape_key(tracker), len(shapes))
         if number == len(shapes):
             shapes.append(describe(tracker))
-        streams.append([number, extras_of(tracker)])
+        streams.append([number, tracker.dump()])
     header = {"kind": kind, "fields": fields(), "shapes": shapes, "streams": streams, **header}
     archive.write(file, header, [tracker.state.words for tracker in trackers], attachments)
 
@@ -124,8 +117,7 @@ class Shape:
         words, sizes = self.decoder.decode(words, self.sizes, self.settings, extras)
         state = ModelState(Stream, self.schema, sizes, words, workspace)
         state.monitored = separate_ledger
-        log = AlertLog(extras["alerts"]) if extras.get("alerts") else None
-        return Tracker(self.settings, state, bool(Stream(words).history.watching), log)
+        return Tracker.restore(self.settings, state, extras)
 
 
 def changed(saved: Kind, wanted: dict[str, Any], name: str, learnt: bool = True) -> Kind:
@@ -138,13 +130,3 @@ def changed(saved: Kind, wanted: dict[str, Any], name: str, learnt: bool = True)
 
 
 require_same = changed
-
-
-def configure(tracker: Tracker, settings: Settings) -> None:
-    stream, (lowest, highest) = tracker.stream, settings.bounds
-    stream.lowest, stream.highest = (
-        -np.inf if lowest is None else lowest,
-        np.inf if highest is None else highest,
-    )
-    configure_alarm(stream.alarm, settings)
-    tracker.settings = settings

@@ -181,14 +181,14 @@ def test_a_waiting_event_survives_new_columns_and_times_out():
     assert fleet.label("s", "slow", 2) == "expired"
 
 
-def test_a_stream_whose_labels_stop_has_no_data_but_lives_while_it_serves():
+def test_a_stream_whose_labels_stop_lives_while_it_serves():
     fleet, now = Fleet(stale_after=60, expire_after=100), 0.0
     fleet.clock = lambda: now
     fleet.observe("s", None, 1.0)
     for id in range(10):
         now += 50
         fleet.predict("s", None, id=id)
-    assert (fleet.report("s").status, fleet.report("s").events) == ("no_data", 1)
+    assert (fleet.report("s").status, fleet.report("s").events) == ("warming_up", 1)
     assert (fleet.label("s", 0, 1.0), fleet.report("s").status) == ("scored", "warming_up")
     now += 101
     assert fleet.expire() == ["s"]

@@ -149,9 +149,9 @@ class FleetBatch:
         for code, blank in blank_of.items():
             case = blank, wider.get(code, blank.state.schema)
             if case not in widened:
-                widened[case] = blank.state.copy(spare)
-                widened[case].adopt(case[1])
-            trackers.append(Tracker(blank.settings, widened[case].copy(self.workspace), blank.watching))
+                widened[case] = blank.copy(spare)
+                widened[case].state.adopt(case[1])
+            trackers.append(widened[case].copy(self.workspace))
         return trackers
 
     def run(self, scores: Matrix, threads: int) -> list[AlertChange]:
@@ -195,12 +195,12 @@ class FleetBatch:
     def _take_in(
         self, event: Event, streams: Indices, order: Indices, inputs: Any, start: int, stop: int
     ) -> Iterator[AlertChange]:
-        roster = self.roster
+        roster, now = self.roster, self.labels.clock.item()
         while (
             start := batch.observe_rows.call(roster.memory, streams, order, event.words, *inputs, start, stop)
         ) < stop:
             row = order.item(start)
             slot = streams.item(row)
-            yield from (AlertChange(roster.keys[slot], alert, row) for alert in roster.attend(slot))
+            yield from (AlertChange(roster.keys[slot], alert, row) for alert in roster.attend(slot, now))
             roster.locate([slot])
             start += 1

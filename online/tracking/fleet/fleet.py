@@ -75,7 +75,7 @@ class Fleet(SavedFleet):
                 prediction,
                 time,
                 now,
-                lambda tracker: tracker.observe(x, y, prediction, time, model_version),
+                lambda tracker: tracker.observe(x, y, prediction, time, model_version, now),
             )
             self.roster.last_seen[slot] = now
             changes = self._took(slot, attend, now) if attend or self.recorder else None
@@ -100,7 +100,7 @@ class Fleet(SavedFleet):
     ) -> tuple[Scores, list[AlertChange]]:
         """`score_many`, returning also what `on_alert` hears, each with its row and in the rows' order."""
         scores, changes = self._run(keys, X, labels_of(y, prediction, time, model_version), batch.SCORES)
-        return Scores(*scores), sorted(changes, key=lambda change: change.row)
+        return Scores.of(scores), sorted(changes, key=lambda change: change.row)
 
     def predict(
         self,
@@ -157,7 +157,7 @@ class Fleet(SavedFleet):
         self._workspace.event.y = y
         slot = self.roster.slots[name[0]]
         self.roster.last_seen[slot] = now
-        changes = self._took(slot, self.roster.trackers[slot].observe_late()[1], now)
+        changes = self._took(slot, self.roster.trackers[slot].observe_late(now)[1], now)
         self.pending.close(name, "duplicate")
         return changes
 
@@ -184,19 +184,19 @@ class Fleet(SavedFleet):
             return slot, load(roster.trackers[slot])
         roster.check_room(1, 0)
         blank, held = self._blank_for_event(key, x, prediction, time), roster.bytes
-        tracker = Tracker(blank.settings, blank.state.copy(self._workspace), blank.watching)
+        tracker = blank.copy(self._workspace)
         try:
             loaded = load(tracker)
         finally:
             roster.bytes = held  # `add` counts the stream whole
         return roster.add([plain_text(key)], [tracker], now)[0], loaded
 
-    def _attend(self, slot: int) -> list[tuple[str, Alert]]:
+    def _attend(self, slot: int, now: float) -> list[tuple[str, Alert]]:
         self.roster.moved.add(slot)
-        return [(self.roster.keys[slot], alert) for alert in self.roster.attend(slot)]
+        return [(self.roster.keys[slot], alert) for alert in self.roster.attend(slot, now)]
 
     def _took(self, slot: int, attend: int, now: float) -> list[tuple[str, Alert]]:
-        changes = self._attend(slot) if attend else []
+        changes = self._attend(slot, now) if attend else []
         if self.recorder:
             self.recorder.took_event(self.roster.keys[slot], self.roster.trackers[slot], bool(changes), now)
         return changes
@@ -251,7 +251,7 @@ class Fleet(SavedFleet):
         if not len(labels.y):
             return np.empty((outputs, 0)), []
         with self.lock:
-            now = self._tick(len(labels.y))
+            now = labels.clock[0] = self._tick(len(labels.y))
             work.admit(self._blank, now)
             self._share_page_budget()
             scores = np.empty((batch.SCORES if recorder else outputs, len(labels.y)))

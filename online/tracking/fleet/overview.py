@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from online.kernels import survey
 from online.kernels.compiler.records import Matrix
-from online.kernels.detect.episodes import SPIKE
+from online.kernels.detect.incident import SPIKE
 from online.tracking.alerts.model import kinds_in
 from online.tracking.fleet.state import FleetState
 from online.tracking.fleet.totals import counters

@@ -131,8 +131,8 @@ class Roster:
             self.times[:, slot] = self.times[:, last]
             self.moved.add(slot)
 
-    def attend(self, slot: int) -> list[Alert]:
-        return self.trackers[slot].attend()
+    def attend(self, slot: int, now: float) -> list[Alert]:
+        return self.trackers[slot].attend(now, self.first_seen.item(slot))
 
     def locate(self, slots: Iterable[int]) -> None:
         for slot in slots:

@@ -65,8 +65,8 @@ class SavedFleet(FleetState):
         with self.lock:
             slot, roster = self._slot(key), self.roster
             key, tracker = roster.keys[slot], roster.trackers[slot]
-            copy = Tracker(tracker.settings, tracker.state.copy(twin._workspace), tracker.watching)
-            twin._tags.put(key, Tags(controls=self._tags[key].controls))
+            copy = tracker.copy(twin._workspace)
+            twin._tags.put(key, Tags({}, self._tags[key].controls))
             twin._adopt([key], [copy], [twin._settings_of(key)], "the fleet")
             twin.roster.times[:, 0] = roster.times[:, slot]
         return twin

@@ -40,6 +40,7 @@ class FleetState:
         self.pending = Pending(self.roster, self.settings.max_pending, self.settings.label_timeout)
         self._workspace = Workspace()
         self._workspace.reserve = self.roster.reserve
+        self._workspace.may_resize = self.roster.may_resize
         self.lock = self._workspace.lock
         self._tags, self._rules = TagBook(self.roster), Rules(self.settings)
         self._blanks: dict[tuple[int, FirstEvent], Tracker] = {}
@@ -148,7 +149,7 @@ class FleetState:
     def _configure(self, slot: int, settings: Settings) -> None:
         tracker = self.roster.trackers[slot]
         if tracker.settings != settings:
-            saving.configure(tracker, settings)
+            tracker.configure(settings)
             self.roster.moved.add(slot)
         tracker.settings = settings
 

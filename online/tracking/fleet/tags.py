@@ -12,11 +12,11 @@ ENTRY_BYTES = 150  # what Python adds to a pair of texts in a dict
 
 
 class Tags(NamedTuple):
-    labels: dict[str, str] = {}
-    controls: dict[str, Any] = {}
+    labels: dict[str, str]
+    controls: dict[str, Any]
 
 
-NO_TAGS = Tags()
+NO_TAGS = Tags({}, {})
 
 
 def checked_labels(labels: Any) -> dict[str, str]:
