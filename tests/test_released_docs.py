@@ -1,4 +1,4 @@
-"""A program that was copied from the manual of an earlier release still runs. Spark's is in tests/spark."""
+"""A program that was copied from the manual of an earlier release still runs. Spark's is tested in tests/spark."""
 
 import subprocess
 import sys

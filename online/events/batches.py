@@ -46,6 +46,7 @@ def learn_good_rows(fleet: Fleet, batch: Rows) -> tuple[Scores, list[Refused]]:
     """
     size = len(batch.keys)
     scores, refused = np.full((len(Scores._fields), size), np.nan), []
+    scores[Scores._fields.index("firing")] = 0
     waiting = [(np.arange(size), batch)]
     while waiting:
         rows, part = waiting.pop()
@@ -61,9 +62,8 @@ def learn_good_rows(fleet: Fleet, batch: Rows) -> tuple[Scores, list[Refused]]:
         if part is batch:
             return learnt, []
         scores[:, rows] = learnt
-    partial = Scores(*scores)
     refused.sort(key=lambda refusal: refusal.rows[:1].tolist())
-    return partial._replace(firing=np.nan_to_num(partial.firing).astype(np.int64)), refused
+    return Scores.of(scores), refused
 
 
 def _none_has_room(fleet: Fleet, keys: pl.Series, error: Exception) -> bool:

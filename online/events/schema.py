@@ -12,6 +12,7 @@ from online.tracking.fleet.roster import MAX_KEY
 from online.tracking.fleet.state import MAX_LABELS
 
 MAX_EVENT_BYTES = 1 << 20
+MAX_FORECASTS = 10_000
 
 
 class BadEvent(ValueError):
@@ -43,17 +44,19 @@ Version = Annotated[Text | int | float | None, _Expecting(f"a number, or text of
 Number = Annotated[float | bool | None, _Expecting("a number or null")]
 Feature = Annotated[float | str | bool | None, _Expecting("a number, text, true, false or null")]
 Time = Annotated[
-    float | str | None,
+    float | str,
     _Expecting("ISO 8601 text or a Unix time"),
     Field(description="ISO 8601 text, or a Unix time in s, ms, µs or ns.", examples=["2026-03-01T12:00:00Z"]),
 ]
+Features = Annotated[dict[str, Feature] | None, Field(max_length=MAX_COLUMNS, examples=[{"load": 0.7}])]
+Level = Annotated[float, Field(gt=0, lt=1, description="Of the interval.", examples=[0.9])]
 
 
 @_strict
 class _Event(TypedDict, total=False):
-    x: Annotated[dict[str, Feature] | None, Field(max_length=MAX_COLUMNS, examples=[{"load": 0.7}])]
+    x: Features
     prediction: Annotated[Number, Field(description="What your own model said.", examples=[None])]
-    time: Time
+    time: Time | None
     id: Name | None
     model_version: Version
 
@@ -63,19 +66,54 @@ class Observation(_Event):
     """An event with its target. One whose `id` was already taken in is not counted again."""
 
     y: Annotated[Number, Field(description="With null, the event is skipped and counted.")]
+    shadows: NotRequired[
+        Annotated[dict[Text, Number] | None, Field(description="What other models said, by their names.")]
+    ]
 
 
 @_strict
 class Question(_Event):
     """An event without its target. With an `id`, it waits for its label."""
 
-    level: NotRequired[Annotated[float, Field(gt=0, lt=1, description="Of the interval.", examples=[0.9])]]
+    level: NotRequired[Level]
 
 
 @_strict
 class Label(TypedDict):
     id: Name
     y: Number
+
+
+@_strict
+class Correction(TypedDict):
+    """A watched model's prediction, to be corrected."""
+
+    prediction: float
+    x: NotRequired[Features]
+    time: NotRequired[Time | None]
+    level: NotRequired[Level]
+
+
+@_strict
+class Horizon(TypedDict, total=False):
+    """What to forecast: either `times`, or a number of the stream's usual steps."""
+
+    steps: Annotated[int, Field(ge=1, le=MAX_FORECASTS)]
+    times: Annotated[list[Time], Field(min_length=1, max_length=MAX_FORECASTS)]
+    level: Level
+
+
+@_strict
+class Window(TypedDict):
+    """Maintenance or a holiday: no alerts, and not learnt as normal. It may be in the past."""
+
+    start: Time
+    end: Time
+
+
+@_strict
+class Windows(Window):
+    pattern: Annotated[Text, Field(description="The keys that it holds for, such as `web-*`.")]
 
 
 @_strict
@@ -115,6 +153,10 @@ KINDS: dict[str, TypeAdapter[Any]] = {
     "label": TypeAdapter(Label),
     "line": TypeAdapter(Line),
     "labels": TypeAdapter(StreamLabels),
+    "correct": TypeAdapter(Correction),
+    "forecast": TypeAdapter(Horizon),
+    "ignore": TypeAdapter(Windows),
+    "window": TypeAdapter(Window),
 }
 _OBSERVATION_LINE = TypeAdapter(ObservationLine)  # much quicker than choosing among the three
 _FIELDS = ObservationLine.__annotations__.keys() | Question.__annotations__.keys()

@@ -141,6 +141,27 @@ def times_of(time: Any, rows: int) -> Times:
     return times_of(_one_by_one(values), rows)
 
 
+def readable_times(column: Any) -> tuple[Times, NDArray[np.bool_]]:
+    """`times_of` for a caller that leaves bad rows out: also, for each row, whether its time could be read."""
+    rows = len(column)
+    try:
+        return times_of(column, rows), np.ones(rows, bool)
+    except ValueError:
+        values = as_list(column)
+        readable = np.array([_is_readable(value) for value in values])
+        return _one_by_one(
+            [value if ok else None for value, ok in zip(values, readable, strict=True)]
+        ), readable
+
+
+def _is_readable(time: Any) -> bool:
+    try:
+        seconds_of(time)
+    except ValueError:
+        return False
+    return True
+
+
 @lru_cache(maxsize=1024)
 def _parsed(text: str) -> datetime | float:
     spelt, bracket, zone = text.strip().removesuffix("]").partition("[")

@@ -18,7 +18,7 @@ from online.service import live
 from online.service.bodies import MAX_PAGE, Problem, Refusal, missing, refuse_unknown
 from online.service.openapi import describe_commands
 from online.storage.store import Store
-from online.tracking.alerts.log import Alert
+from online.tracking.alerts.model import Alert
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.fleet.overview import Page, overview
 from online.tracking.fleet.roster import MAX_KEY

@@ -9,12 +9,16 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
+from online.features.times import Times, readable_times
 from online.state.archive import StateError
-from online.tracking.alerts.log import Alert
+from online.tracking.alerts.model import Alert
 from online.tracking.fleet.fleet import Fleet
+from online.tracking.fleet.roster import CapacityError
 from online.tracking.settings import FleetSettings
+from online.tracking.tracker import Scores
 
 CODEC = "lz4"  # a state is mostly zeros, and crosses to the JVM and back in every micro-batch
+MAX_BYTES = (2 << 30) - (128 << 20)  # a state value is one JVM array, and also holds keys and alerts
 OUTCOMES = np.array(["scored", "skipped", "late", "invalid"], object)
 RESULTS = {
     "event": "bigint",
@@ -26,6 +30,7 @@ RESULTS = {
     "alerts": "string",
     "outcome": "string",
 }
+FURTHER_RESULTS = {name: "double" for name in Scores._fields if name not in RESULTS}
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class Bucket:
         self.job, self._changes = job, dict[tuple[str, str, int], Alert]()
         options: dict[str, Any] = job.settings.model_dump() | {
             "pages_per_week": job.settings.pages_per_week / job.buckets,
+            "max_bytes": min(job.settings.max_bytes, MAX_BYTES),
             "threads": 1,  # Spark gives a task one core
             "on_alert": self._note_alert,
         }
@@ -69,6 +75,10 @@ class Bucket:
             self.fleet.expire()
             self.marks = {key: mark for key, mark in self.marks.items() if key in self.fleet}
         valid, order = rows["valid"].to_numpy(bool), rows["order"].to_numpy()
+        times = None
+        if "time" in rows:
+            times, readable = readable_times(_column(rows, "time"))
+            valid = valid & readable
         codes, names = pd.factorize(rows["key"].where(valid, ""))
         keys = names.tolist()
         unseen = [order[0].item(), 0]
@@ -77,10 +87,10 @@ class Bucket:
         taken = valid & ~late
         self.fleet.counts.update(late_rows=int(late.sum()), invalid_rows=int((~valid).sum()))
 
-        scores, events = np.full((5, len(rows)), np.nan), np.full(len(rows), -1)
+        scores, events = np.full((len(Scores._fields), len(rows)), np.nan), np.full(len(rows), -1)
         alerts = np.full(len(rows), None, object)
         if taken.any():
-            scores[:, taken] = self._learn(rows if taken.all() else rows[taken])
+            scores[:, taken] = self._learn(rows if taken.all() else rows[taken], times and times[taken])
             # Each key's rows in a run of their own, still in order.
             grouped = np.flatnonzero(taken)[np.argsort(codes[taken], kind="stable")]
             sizes = np.bincount(codes[taken], minlength=len(keys))
@@ -97,28 +107,30 @@ class Bucket:
                 alerts[row] = (f"{alerts[row][:-1]}," if alerts[row] else "[") + f"{alert.model_dump_json()}]"
             self._changes.clear()
 
-        prediction, loss, lower, upper, firing = scores
-        outcome = np.select([~valid, late, np.isnan(loss)], [3, 2, 1], 0)
-        results = {
+        scored = dict(zip(Scores._fields, scores, strict=True))
+        outcome = np.select([~valid, late, np.isnan(scored["loss"])], [3, 2, 1], 0)
+        results = scored | {
             "event": pd.arrays.IntegerArray(events, ~taken),
-            "prediction": prediction,
-            "loss": loss,
-            "lower": lower,
-            "upper": upper,
-            "firing": pd.arrays.IntegerArray(np.nan_to_num(firing).astype(np.int32), ~taken),
+            "firing": pd.arrays.IntegerArray(np.nan_to_num(scored["firing"]).astype(np.int32), ~taken),
             "alerts": alerts,
             "outcome": OUTCOMES[outcome],
         }
         shown = {name: rows[name].array for name in rows.columns if name.startswith("shown")}
-        return pd.DataFrame(shown | results, copy=False)
+        return pd.DataFrame(shown | {name: results[name] for name in RESULTS | FURTHER_RESULTS}, copy=False)
 
-    def _learn(self, rows: pd.DataFrame) -> Any:
-        def column(name: str) -> pl.Series | None:
-            return pl.Series(pa.array(rows[name].array, from_pandas=True)) if name in rows else None
-
-        features = {name: column(f"x{place}") for place, name in enumerate(self.job.features)}
+    def _learn(self, rows: pd.DataFrame, times: Times | None) -> Scores:
+        features = {name: _column(rows, f"x{place}") for place, name in enumerate(self.job.features)}
         X = pl.DataFrame(features) if features else None
-        return self.fleet.score_many(column("key"), X, *map(column, ("y", "given", "time", "version")))
+        keys, y, given, versions = (_column(rows, name) for name in ("key", "y", "given", "version"))
+        try:
+            return self.fleet.score_many(keys, X, y, given, times, versions)
+        except CapacityError as error:
+            advice = f"Spark keeps at most {MAX_BYTES:,} bytes for a bucket; past that, use more buckets"
+            raise CapacityError(f"a bucket is full: {error}. {advice}") from None
+
+
+def _column(rows: pd.DataFrame, name: str) -> pl.Series | None:
+    return pl.Series(pa.array(rows[name].array, from_pandas=True)) if name in rows else None
 
 
 def each_bucket(

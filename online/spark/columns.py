@@ -1,7 +1,6 @@
 """The user's columns as a bucket takes them, and our models as Spark types."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import reduce
 from math import inf
 from operator import and_
@@ -18,7 +17,6 @@ from online.tracking.fleet.roster import MAX_KEY
 _NUMBERS = T.NumericType, T.BooleanType
 _INSTANTS = T.TimestampType, T.TimestampNTZType
 _TIMES = *_INSTANTS, T.DateType
-_LAST_SECOND = datetime.max.replace(tzinfo=UTC).timestamp()
 _SCALARS = {"integer": "bigint", "number": "double", "boolean": "boolean", "string": "string"}
 
 
@@ -80,11 +78,11 @@ def prepared(rows: DataFrame, roles: Roles, buckets: int) -> DataFrame:
     if roles.prediction:
         inputs["given"] = _typed(rows, "prediction", roles.prediction, _NUMBERS, "numbers")[0].cast("double")
     if time:
-        column, kind = _typed(rows, "time", time, (T.NumericType, *_TIMES), "times or seconds since 1970")
-        inputs["time"] = (
-            _microseconds(column, kind) / 1e6 if isinstance(kind, _TIMES) else column.cast("double")
-        )
-        checks.append(F.coalesce(F.abs(F.nanvl(inputs["time"], F.lit(0.0))) <= _LAST_SECOND, F.lit(True)))
+        kinds = T.NumericType, T.StringType, *_TIMES
+        column, kind = _typed(rows, "time", time, kinds, "times, Unix times or ISO 8601 text")
+        if isinstance(kind, _TIMES):
+            column = _microseconds(column, kind) / 1e6
+        inputs["time"] = column if isinstance(kind, T.StringType) else column.cast("double")
     if roles.model_version:
         column, _ = _typed(rows, "model_version", roles.model_version, T.AtomicType, "text or numbers")
         inputs["version"] = column.cast("string")
@@ -132,17 +130,20 @@ def restored(rows: DataFrame, roles: Roles) -> list[Column]:
 
 def spark_type(model: type[BaseModel]) -> str:
     """The type, in DDL, into which `from_json` reads the model's JSON."""
-    return _ddl(model.model_json_schema(mode="serialization"))
+    schema = model.model_json_schema(mode="serialization")
+    return _ddl(schema, schema.get("$defs", {}))
 
 
-def _ddl(schema: dict[str, Any]) -> str:
+def _ddl(schema: dict[str, Any], models: dict[str, Any]) -> str:
+    if "$ref" in schema:
+        return _ddl(models[schema["$ref"].rpartition("/")[2]], models)
     if "anyOf" in schema:
-        return _ddl(next(choice for choice in schema["anyOf"] if choice.get("type") != "null"))
+        return _ddl(next(choice for choice in schema["anyOf"] if choice.get("type") != "null"), models)
     if "properties" in schema:
-        fields = (f"{quoted(name)}:{_ddl(field)}" for name, field in schema["properties"].items())
+        fields = (f"{quoted(name)}:{_ddl(field, models)}" for name, field in schema["properties"].items())
         return f"struct<{','.join(fields)}>"
     if schema["type"] == "object":
-        return f"map<string,{_ddl(schema['additionalProperties'])}>"
+        return f"map<string,{_ddl(schema['additionalProperties'], models)}>"
     if schema["type"] == "array":
-        return f"array<{_ddl(schema.get('items') or schema['prefixItems'][0])}>"
-    return _SCALARS[schema["type"]]
+        return f"array<{_ddl(schema.get('items') or schema['prefixItems'][0], models)}>"
+    return "timestamp" if schema.get("format") == "date-time" else _SCALARS[schema["type"]]

@@ -16,10 +16,10 @@ from pyspark.sql.streaming import StatefulProcessor
 from online.export.collector import DEFAULT_NAME, MAX_ALERTS
 from online.export.labels import as_text, exportable
 from online.spark import parcels
-from online.spark.bucket import RESULTS, Bucket, Job, each_bucket
+from online.spark.bucket import FURTHER_RESULTS, RESULTS, Bucket, Job, each_bucket
 from online.spark.columns import Roles, prepared, quoted, restored, spark_type
 from online.spark.metrics import Collector, LatestByBucket, Summary, samples_of
-from online.tracking.alerts.log import KINDS, Alert
+from online.tracking.alerts.model import KINDS, Alert
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.report.report import Report
 from online.tracking.settings import FleetSettings, validated
@@ -45,7 +45,7 @@ class SparkFleet:
     buckets
         Keys are hashed into this many fleets. It is fixed for the life of a checkpoint.
     settings
-        See `FleetSettings`. `max_streams` and `max_bytes` apply to each bucket.
+        See `FleetSettings`. `max_streams` and `max_bytes` apply to each bucket, which holds under 2 GiB.
     """
 
     def __init__(
@@ -96,12 +96,16 @@ class SparkFleet:
         A stream first learns `history`, a batch of earlier rows, when its checkpoint is new.
         """
         shown = self._roles.shown
-        if clashes := sorted(RESULTS.keys() & {name.lower() for name in shown}):
+        taken = {name.lower() for name in shown}
+        if clashes := sorted(RESULTS.keys() & taken):
             raise ValueError(f"the output has its own column {clashes[0]!r}; rename yours")
         inputs = prepared(rows, self._roles, self._job.buckets)
         schema = T.StructType(
             [T.StructField(f.name, f.dataType) for f in inputs.schema if f.name.startswith("shown")]
-            + [T.StructField(name, T.DataType.fromDDL(kind)) for name, kind in RESULTS.items()]
+            + [
+                T.StructField(name, T.DataType.fromDDL(kind))
+                for name, kind in (RESULTS | FURTHER_RESULTS).items()
+            ]
         )
         if rows.isStreaming:
             self._streaming = True
@@ -122,7 +126,8 @@ class SparkFleet:
         kinds = [F.when(F.col("firing").bitwiseAND(1 << bit) > 0, kind) for bit, kind in enumerate(KINDS)]
         alerts = F.coalesce(F.from_json("alerts", f"array<{spark_type(Alert)}>"), F.array())
         scored = scored.withColumns({"firing": F.array_compact(F.array(*kinds)), "alerts": alerts})
-        return scored.select(*restored(rows, self._roles), *RESULTS)
+        further = [F.col(name).alias(f"online_{name}" if name in taken else name) for name in FURTHER_RESULTS]
+        return scored.select(*restored(rows, self._roles), *RESULTS, *further)
 
     def reports(self, source: Source) -> DataFrame:
         """A row for each key: the key as text, then the fields of its `Report`.

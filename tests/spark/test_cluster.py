@@ -1,6 +1,9 @@
 """On two separate executors, against a local Fleet."""
 
+import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +15,8 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from online import Fleet
+from tests.released import PROGRAMS
+from tests.spark import checkpoints
 
 pytestmark = pytest.mark.system
 
@@ -63,7 +68,7 @@ def assert_same_scores(scored, events, local, first=0):
     fleet, expected = local
     found = events[first:][["host", "at"]].merge(scored, how="left", on=["host", "at"], validate="1:1")
     assert len(scored) == len(found)
-    for name in ("prediction", "loss", "lower", "upper"):
+    for name in set(expected._fields) - {"firing"}:
         np.testing.assert_array_equal(found[name], getattr(expected, name)[first:])
     assert [int("excess_loss" in kinds) for kinds in found["firing"]] == list(expected.firing[first:] % 2)
     assert found["event"].tolist() == [row // KEYS for row in range(first, len(events))]
@@ -189,7 +194,7 @@ def test_a_bad_row_is_marked_and_stops_nothing(spark):
         SELECT * FROM VALUES
             ('a', 1d, 1d, 'east', 60d, 'scored'),
             ('a', 2d, 1d, repeat('long', 300), 120d, 'invalid'),
-            ('a', 3d, 1d, 'east', 1.7e12d, 'invalid'),
+            ('a', 3d, 1d, 'east', 1.7e21d, 'invalid'),
             ('a', double('inf'), 1d, 'east', 180d, 'invalid'),
             ('a', null, 1d, 'east', 180d, 'invalid'),
             ('', 4d, 1d, 'east', 180d, 'invalid'),
@@ -245,6 +250,49 @@ def test_wrong_columns_are_refused_on_the_driver(spark):
     ]:
         with pytest.raises(error, match=message):
             SparkFleet(**columns | change).score(rows)
+
+
+def test_a_checkpoint_of_format_1_opens_whole_and_goes_on(spark, tmp_path):
+    from online.spark import SparkFleet
+
+    shutil.unpack_archive(Path(__file__).with_name("checkpoint-1.tar.gz"), tmp_path, filter="data")
+    checkpoint, cluster = tmp_path / "checkpoint", SparkFleet(**checkpoints.COLUMNS)
+    metadata = checkpoint / "state/0/_metadata/v2/0"  # holds the folder's own address
+    metadata.write_text(metadata.read_text().replace("CHECKPOINT", f"file:{checkpoint}"))
+    fleet = cluster.to_fleet(checkpoint)
+    for key, saved in json.loads((tmp_path / "expected.json").read_text()).items():
+        for name in ("events", "loss", "excess_loss", "coefficients", "firing"):
+            assert getattr(fleet.report(key), name) == saved["report"][name]
+        assert [(alert.kind, alert.start, alert.end) for alert in fleet.alerts(key)] == [
+            (alert["kind"], alert["start"], alert["end"]) for alert in saved["alerts"]
+        ]
+    assert fleet.report("host 1").firing
+
+    checkpoints.run_one_batch(spark, cluster, checkpoint, tmp_path / "out")
+    size = checkpoints.KEYS * checkpoints.STEPS
+    rows = read(checkpoints.with_columns(spark.range(size, 2 * size).toDF("value"))).sort_values(
+        ["host", "at"]
+    )
+    expected = fleet.observe_many(rows["host"], rows[["load", "zone"]], rows["y"], time=rows["at"])
+    scored = read(spark.read.parquet(str(tmp_path / "out"))).sort_values(["host", "at"])
+    np.testing.assert_array_equal(scored["prediction"], expected)
+    assert scored["event"].min() == checkpoints.STEPS
+
+
+def test_the_manual_of_release_0_1_runs_unchanged(spark, events, tmp_path, monkeypatch):
+    """Only its relative paths are moved, since the JVM has a working folder of its own."""
+    rows = events[: 100 * KEYS].rename(columns={"y": "latency", "cpu.load": "load"})
+    deliver(rows[: 50 * KEYS], tmp_path / "history", "0")
+    deliver(rows[50 * KEYS :], tmp_path / "events", "1")
+    learning, _, _ = PROGRAMS["docs/spark.md"].partition("from prometheus_client")  # which takes a fixed port
+    monkeypatch.chdir(tmp_path)
+    try:
+        exec(re.sub(r'"([\w-]+/)"', rf'"{tmp_path}/\1"', learning), {"spark": spark})
+    finally:
+        for query in spark.streams.active:
+            query.stop()
+    assert len(pd.read_parquet("scores")) == 50 * KEYS
+    assert len(Fleet.load("backfill.state")) == KEYS
 
 
 def test_the_example_runs_under_spark_submit(spark, events, tmp_path):
