@@ -23,10 +23,13 @@ from threading import Thread
 from typing import Any, NamedTuple
 
 import httpx
+import numpy as np
 
 HERE = Path(__file__).parent
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 180
+
+Samples = dict[str, tuple[np.ndarray, np.ndarray]]  # Unix seconds and values, by series
 
 
 class Addresses(NamedTuple):
@@ -72,6 +75,22 @@ def _answers(url: str) -> bool:
         # With credentials it would be ready too.
         return httpx.get(url, trust_env=False).status_code in (httpx.codes.OK, httpx.codes.UNAUTHORIZED)
     return False
+
+
+def open_metrics(samples: Samples) -> str:
+    lines = [
+        f"{series} {value} {second}\n"
+        for series, (seconds, values) in samples.items()
+        for second, value in zip(seconds.tolist(), values.tolist(), strict=True)
+    ]
+    return "".join(lines).replace(" nan ", " NaN ") + "# EOF\n"
+
+
+def write_blocks(samples: Samples, storage: Path) -> None:
+    """Give a Prometheus that has not started yet a past."""
+    (text := storage.with_suffix(".txt")).write_text(open_metrics(samples))
+    command = [program("promtool"), "tsdb", "create-blocks-from", "--max-block-duration=1000h", "openmetrics"]
+    subprocess.run([*command, text, storage], check=True, capture_output=True)
 
 
 @contextmanager

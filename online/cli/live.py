@@ -29,8 +29,11 @@ class PrometheusFlags:
         str | None, option("PROMQL", "Watch a model whose predictions these are.")
     ] = None
     step: Annotated[str | None, option("TIME", "Between a series' events. By default 1m.")] = None
-    backfill: Annotated[str | None, option("TIME", "History to learn from first. By default 14d.")] = None
+    backfill: Annotated[str | None, option("TIME", "History to learn from first. By default 28d.")] = None
     delay: Annotated[str | None, option("TIME", "The wait for late samples. By default 30s.")] = None
+    allow_partial: Annotated[
+        bool, typer.Option("--allow-partial", help="Learn answers that lack a store's data.")
+    ] = False
     token_file: Annotated[Path | None, option("FILE", "Holds a bearer token for Prometheus.")] = None
     header: Annotated[list[str] | None, option("NAME:VALUE", "For Prometheus, such as X-Scope-OrgID:a.")] = (
         None
@@ -48,7 +51,7 @@ class PrometheusFlags:
             raise ValueError(
                 "--prometheus needs a --query, such as 'sum by (job) (rate(http_requests_total[5m]))'."
             )
-        plain = "query", "step", "backfill", "delay", "token_file", "ca_file", "cert_file"
+        plain = "query", "step", "backfill", "delay", "allow_partial", "token_file", "ca_file", "cert_file"
         values: dict[str, Any] = {name: value for name in plain if (value := getattr(self, name)) is not None}
         values |= {
             "url": self.prometheus,

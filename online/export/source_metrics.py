@@ -13,6 +13,9 @@ class Health(Protocol):
     @property
     def dropped_rows(self) -> int: ...
 
+    @property
+    def skipped_steps(self) -> int: ...
+
 
 class SourceMetrics:
     def __init__(self, named_sources: Callable[[], Iterable[tuple[str, Health]]]) -> None:
@@ -25,7 +28,11 @@ class SourceMetrics:
             "Events of a live source that were left out as bad.",
             labels=["source"],
         )
+        skipped = CounterMetricFamily(
+            "online_source_skipped_steps", "Steps at which a source's query failed.", labels=["source"]
+        )
         for name, source in self._named_sources():
             up.add_metric([name], source.up)
             dropped.add_metric([name], source.dropped_rows)
-        yield from (up, dropped)
+            skipped.add_metric([name], source.skipped_steps)
+        yield from (up, dropped, skipped)

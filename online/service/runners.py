@@ -42,7 +42,7 @@ def encode(batch: Batch, stream: str) -> bytes:
         None if t is None or not t.width else t.write_ipc(None).getvalue() for t in (roles, batch.features)
     ]
     labels = {key: dict(values) for key, values in (batch.labels or {}).items()}
-    return msgpack.encode((*tables, labels, json.dumps(batch.position)))
+    return msgpack.encode((*tables, labels, json.dumps(batch.position), isinstance(batch, learning.Reread)))
 
 
 def decode(body: bytes) -> Batch:
@@ -50,7 +50,8 @@ def decode(body: bytes) -> Batch:
         return Messages.from_bytes(parts)
     roles, features = (table and pl.read_ipc(io.BytesIO(table)) for table in parts[:2])
     columns: dict[str, Any] = {c.name: c if c.dtype == pl.String else c.to_numpy() for c in roles}
-    return Batch(columns.pop("y"), features, **columns, labels=parts[2], position=json.loads(parts[3]))
+    kind = learning.Reread if any(parts[4:5]) else Batch  # format 1 has no fifth part
+    return kind(columns.pop("y"), features, **columns, labels=parts[2], position=json.loads(parts[3]))
 
 
 def apply(name: str, body: bytes, state: State) -> list[tuple[int, str]]:
@@ -74,6 +75,8 @@ class SourceRunner:
         self.name, self._open, self._store = name, open_source, store
         self._source: Source | None = open_source()  # so that a wrong setting stops the start
         self._failures = 0
+        if isinstance(self._source, LiveSource):
+            self._source.check(store.state.positions.get(name))
 
     @property
     def up(self) -> bool:
@@ -84,6 +87,11 @@ class SourceRunner:
     def dropped_rows(self) -> int:
         source = self._source
         return source.describe().get("dropped_rows", 0) if source else 0
+
+    @property
+    def skipped_steps(self) -> int:
+        source = self._source
+        return source.skipped_steps if isinstance(source, LiveSource) else 0
 
     def in_the_past(self, key: str) -> bool:
         source = self._source

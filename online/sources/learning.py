@@ -10,6 +10,10 @@ from online.tracking.fleet.roster import CapacityError
 from online.tracking.tracker import Scores
 
 
+class Reread(Batch):
+    """Timed events from a history that is read again. A stream learns only those after its last."""
+
+
 class Learnt(NamedTuple):
     scores: Scores  # NaN for an event that was left out
     refused: list[tuple[int, str]]  # how many events, and why
@@ -20,6 +24,9 @@ def learn(fleet: Fleet, batch: Batch, parts: list[tuple[np.ndarray, Batch]] | No
     """`parts`, each with its rows in the batch, are learnt in its place."""
     scores, refused = np.full((len(Scores._fields), len(batch)), np.nan), []
     scores[Scores._fields.index("firing")] = 0
+    if isinstance(batch, Reread) and len(batch):
+        rows = _not_learnt_yet(fleet, batch)
+        parts = [(rows, _rows_of(batch, rows))]
     waiting = [(np.arange(len(batch)), batch)] if parts is None else parts[::-1]
     while waiting:
         rows, part = waiting.pop()
@@ -49,6 +56,17 @@ def learn(fleet: Fleet, batch: Batch, parts: list[tuple[np.ndarray, Batch]] | No
                 except (ValueError, TypeError) as error:
                     refused.append((0, f"the labels of {key!r:.100}: {error}"))
     return Learnt(Scores(*scores), refused, batch.position)
+
+
+def _not_learnt_yet(fleet: Fleet, batch: Batch) -> np.ndarray:
+    assert batch.keys is not None and batch.time is not None
+    roster = fleet.roster
+    last = {
+        key: roster.trackers[roster.slots[key]].stream.history.last_time if key in fleet else np.nan
+        for key in batch.keys.unique()
+    }
+    learnt_until = np.rint(batch.keys.replace_strict(last).to_numpy() * 1e6)
+    return np.flatnonzero(~(batch.time.astype(np.int64) <= learnt_until))
 
 
 def _rows_of(batch: Batch, rows: np.ndarray) -> Batch:

@@ -24,7 +24,7 @@ class LiveSource(Source):
     def __init__(self, name: str, secrets: Iterable[str] = ()) -> None:
         self.name = name
         self.up = False  # whether the last attempt to read worked
-        self.dropped_rows = 0
+        self.dropped_rows = self.skipped_steps = 0
         self.secrets = set(secrets)
         self._faults: dict[str, tuple[int, str, float]] = {}  # count, first example, when last logged
 
@@ -32,7 +32,7 @@ class LiveSource(Source):
         notes = [
             f"{kind}: {count:,} (first: {first})." for kind, (count, first, _) in self._faults.copy().items()
         ]
-        return {"dropped_rows": self.dropped_rows, "notes": notes}
+        return {"dropped_rows": self.dropped_rows, "skipped_steps": self.skipped_steps, "notes": notes}
 
     def scrub(self, text: object) -> str:
         """Text from elsewhere as one short line without credentials, which a server may well echo."""
@@ -54,6 +54,14 @@ class LiveSource(Source):
     def drop(self, reason: str, example: object, times: int = 1) -> None:
         self.dropped_rows += times
         self.fault(f"Events left out because {reason}", example, times)
+
+    def skip(self, reason: str, example: object, steps: int) -> None:
+        """Count times for which no stream got an event."""
+        self.skipped_steps += steps
+        self.fault(f"Steps left out because {reason}", example, steps)
+
+    def check(self, position: Any) -> None:
+        """Raise `SourceError` if this source cannot go on from a saved position."""
 
     def learn(self, fleet: Fleet, batch: Batch) -> Learnt:
         """For a caller that learns in its own thread."""

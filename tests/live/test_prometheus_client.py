@@ -159,6 +159,70 @@ def test_only_a_series_that_reaches_the_present_may_page(serve):
     assert not live.in_the_past("web:another source's stream")
 
 
+@pytest.mark.parametrize(
+    "sign", [{"warnings": ["receive series from store-b: rpc error: code = Unavailable"]}, {"isPartial": True}]
+)
+def test_a_partial_answer_is_asked_for_again(serve, sign):
+    forms = []
+
+    def a_store_is_away(path, form, headers):
+        status, headers, answer = healthy(path, form, headers)
+        if form["query"] != "time()":
+            forms.append(form)
+            if len(forms) == 2:
+                answer["data"]["result"][0]["values"] = [[float(form["start"]), "0.5"]]
+                answer |= sign
+        return status, headers, answer
+
+    url = serve(a_store_is_away)
+    assert np.concatenate([batch.target for batch in read(url)]).tolist() == [1.0] * 500
+    assert {(form["partial_response"], form["deny_partial_response"]) for form in forms} == {("false", "1")}
+    forms.clear()
+    assert any(0.5 in batch.target for batch in read(url, allow_partial=True))
+
+
+def test_a_remark_on_the_query_is_no_partial_answer(serve):
+    def remarking(*request):
+        return 200, {}, healthy(*request)[2] | {"warnings": ["PromQL info: metric might not be a counter"]}
+
+    assert sum(map(len, read(serve(remarking)))) == 500
+
+
+def failing(error, first, last, asked):
+    """A server on which the query fails for a range that holds any time from `first` to `last`."""
+
+    def answer(path, form, headers):
+        asked.append(form)
+        if "start" in form and float(form["start"]) <= last and float(form["end"]) >= first:
+            return 422, {}, {"status": "error", "errorType": "execution", "error": error}
+        return healthy(path, form, headers)
+
+    return answer
+
+
+def test_a_store_that_is_away_costs_no_step(serve):
+    live = source(serve(failing("proxy Series(): rpc error: code = Aborted", NOW - 600, NOW - 600, [])))
+    stop, positions = Event(), []
+    stop.wait = lambda _: False
+    with pytest.raises(SourceError, match="rpc error"):
+        positions.extend(batch.position["time"] for batch in live.batches(None, stop))
+    assert (max(positions) < (NOW - 600) * 1000, live.skipped_steps, live.up) == (True, 0, False)
+
+
+def test_days_of_failing_steps_are_crossed_in_few_requests(serve):
+    asked, day = [], 86400
+    url = serve(failing("many-to-many matching not allowed", NOW - 3 * day, NOW - day, asked))
+    live = source(url, backfill="4d")
+    events = sum(map(len, live.batches(None, Event())))
+    assert 2881 <= live.skipped_steps < 2881 * 1.07
+    assert (events / 5 + live.skipped_steps, len(asked) < 200, live.up) == (4 * 1440 + 1, True, True)
+
+
+def test_a_query_that_fails_now_is_a_source_that_is_down(serve):
+    live = source(serve(failing("many-to-many matching not allowed", NOW - 120, NOW, [])))
+    assert (sum(map(len, live.batches(None, Event()))), live.skipped_steps, live.up) == (5 * 97, 3, False)
+
+
 def test_a_full_fleet_goes_on_with_the_streams_that_it_has(serve):
     live, fleet = source(serve(healthy)), Fleet(max_streams=3)
     for batch in live.batches(None, Event()):

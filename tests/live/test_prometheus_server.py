@@ -1,6 +1,5 @@
-"""Against a real Prometheus."""
+"""Against a real Prometheus and a real VictoriaMetrics."""
 
-import subprocess
 import time
 from functools import partial
 
@@ -8,39 +7,26 @@ import numpy as np
 import polars as pl
 import pytest
 
-from deploy.stack import free_address, running
+from deploy.stack import free_address
 from online import Monitor
+from tests.live.servers import SERVERS, url_of
 
 pytestmark = pytest.mark.system
 
-PASSWORD = "open/sesame"
-PASSWORD_HASH = "$2b$04$d1I6aphoydWSb8DTkOk.au3jvb86UcU7Tam2aUkTWxwAIK7.WgDcS"
 STEP, POINTS = 10, 12_000  # more than one query may return
 HISTORY = "--step", "10s", "--backfill", "2d", "--delay", "0"
+OVERLAP = np.arange(7000, 7012)  # steps at which host a has two owners
 # Unlike a bare selector, this does not repeat a sample for five minutes after it.
 exact = "last_over_time({}[5s])".format
 
 
-def prometheus(folder, address):
-    (folder / "prometheus.yml").write_text("global: {}")
-    (folder / "web.yml").write_text(f"basic_auth_users: {{sre: '{PASSWORD_HASH}'}}")
-    command = [
-        "prometheus",
-        f"--config.file={folder / 'prometheus.yml'}",
-        f"--web.config.file={folder / 'web.yml'}",
-        f"--storage.tsdb.path={folder / 'data'}",
-        f"--web.listen-address={address}",
-        "--query.max-samples=15000",
-    ]
-    return running(command, f"{url_of(address)}/-/ready", folder / "prometheus.log")
-
-
-def url_of(address):
-    return f"http://sre:open%2Fsesame@{address}"
+@pytest.fixture(scope="module", params=SERVERS)
+def server(request):
+    return SERVERS[request.param]
 
 
 @pytest.fixture(scope="module")
-def history(tmp_path_factory):
+def history(server, tmp_path_factory):
     """Host a has a shift that passes. Host b comes late, goes early, and has a gap and NaNs."""
     folder, rng = tmp_path_factory.mktemp("prometheus"), np.random.default_rng(0)
     times = (int(time.time()) // STEP - POINTS - 60 + np.arange(POINTS)) * STEP
@@ -56,21 +42,12 @@ def history(tmp_path_factory):
         'load{host="a"}': (load, everything),
         'load{host="b"}': (load[::-1], everything),
         'forecast{team="maps"}': (3 * load, everything),
+        'owner{host="a",team="maps",uid="1"}': (np.ones(POINTS), everything[: OVERLAP[-1] + 1]),
+        'owner{host="a",team="maps",uid="2"}': (np.ones(POINTS), everything[OVERLAP[0] :]),
     }
-    lines = [f"{name} {values[i]} {times[i]}" for name, (values, rows) in series.items() for i in rows]
-    (folder / "history").write_text("\n".join([*lines, "# EOF\n"]).replace(" nan ", " NaN "))
-    create = [
-        "promtool",
-        "tsdb",
-        "create-blocks-from",
-        "--max-block-duration=100h",
-        "openmetrics",
-        "history",
-        "data",
-    ]
-    subprocess.run(create, cwd=folder, check=True, capture_output=True)
-    with prometheus(folder, address := free_address()):
-        yield {"url": url_of(address), "address": address, "times": times, "load": load, "a": a}
+    samples = {name: (times[rows], values[rows]) for name, (values, rows) in series.items()}
+    with server(folder, address := free_address(), samples):
+        yield {"server": server.__name__, "url": url_of(address), "address": address, "times": times, "load": load, "a": a}
 
 
 A, B = 'latency{host="a",team="maps"}', 'latency{host="b",team="maps"}'
@@ -93,13 +70,13 @@ def test_backfill_gives_what_python_would_and_resumes(online, history):
     assert result["streams"][A]["loss"] == monitor.report().loss
     assert {key: (r["events"], r["skipped"]) for key, r in result["streams"].items()} == {
         A: (POINTS, 0),
-        B: (3493, 7),
+        B: (3493, 7 if history["server"] == "prometheus" else 0),  # VictoriaMetrics stores no NaN
     }
     assert any(alert["kind"] == "excess_loss" and 5000 <= alert["start"] < 5400 for alert in result["alerts"])
     assert "FIRING" not in result["said"]
     assert online.json(*arguments)["streams"] == result["streams"]
     assert b"sesame" not in online.files()
-    assert "other queries" in online.run(*arguments, "--step", "20s").stderr
+    assert "another step" in online.run(*arguments, "--step", "20s").stderr
 
 
 def test_a_query_supplies_the_predictions(online, history):
@@ -119,8 +96,8 @@ def test_a_query_supplies_the_predictions(online, history):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--query", "sum(latency"], "unclosed left parenthesis"),
-        (["--query", "latency[5m]"], "range vector"),
+        (["--query", "sum(latency"], "refused the query 'sum(latency'"),
+        (["--query", "load * on () load", "--backfill", "1d"], "cannot work out"),
         (["--query", "no_such_metric"], "no series"),
         (["--query", "forecast", "--feature-query", "load=load"], "Several series of the feature 'load'"),
     ],
@@ -131,13 +108,47 @@ def test_a_wrong_query_gets_one_line(online, history, arguments, cause):
     assert cause in result.stderr
 
 
+def test_steps_at_which_a_join_fails_are_skipped_and_counted(online, history):
+    query = f"{exact('load')} * on (host) group_left (team) {exact('owner')}"
+    result = online.json("--prometheus", history["url"], "--query", query, *HISTORY, "--once")
+    assert [report["events"] for report in result["streams"].values()] == [POINTS - len(OVERLAP)]
+    first = np.datetime64(int(history["times"][OVERLAP[0]]), "s")
+    assert f"the query fails at them: {len(OVERLAP)} (first: {first}Z" in result["said"]
+
+
+def test_an_edited_query_keeps_old_streams_and_backfills_new_ones(online, history):
+    def toml(selector):
+        return f"""
+        [sources.web]
+        kind = "prometheus"
+        url = "{history["url"]}"
+        query = '{exact(selector)}'
+        step = "10s"
+        backfill = "2d"
+        """
+
+    with online.serving(toml('latency{host="a"}')):
+        online.until(lambda: online.metric("online_events_total", host="a") == POINTS)
+        loss = online.metric("online_loss_total", host="a")
+    with online.serving(toml("latency"), kill=True):
+        online.until(lambda: online.metric("online_events_total", host="b"))
+    with online.serving(toml("latency")):
+        online.until(lambda: online.metric("online_events_total", host="b") == 3493)
+        assert online.metric("online_events_total", host="a") == POINTS
+        assert online.metric("online_loss_total", host="a") == loss
+        assert online.metric("online_source_up") == 1
+    assert "api/v1" not in (online.folder / "online.log").read_text()  # no line for each request
+    with pytest.raises(RuntimeError, match="another step, 10s"), online.serving(toml("latency").replace("10s", "1m")):
+        pass
+
+
 def test_a_wrong_password_is_not_shown(online, history):
     result = online.run("--prometheus", f"http://sre:hunter2@{history['address']}", "--query", "latency")
     assert "wants other credentials" in result.stderr
     assert "hunter2" not in result.stderr
 
 
-def test_polling_outlasts_an_outage_without_a_gap(online, tmp_path):
+def test_polling_outlasts_an_outage_without_a_gap(online, server, tmp_path):
     address = free_address()
     arguments = (
         "--query",
@@ -152,13 +163,13 @@ def test_polling_outlasts_an_outage_without_a_gap(online, tmp_path):
         "out.csv",
     )
     events = partial(online.metric, "online_fleet_events_total")
-    with prometheus(tmp_path, address) as server, online.running("--prometheus", url_of(address), *arguments):
+    with server(tmp_path, address) as process, online.running("--prometheus", url_of(address), *arguments):
         online.until(lambda: events() > 24)
-        server.terminate()
-        server.wait()
+        process.terminate()
+        process.wait()
         online.until(lambda: online.metric("online_source_up") == 0)
         before = events()
-        with prometheus(tmp_path, address):
+        with server(tmp_path, address):
             online.until(lambda: events() > before + 8 and online.metric("online_source_up"))
     assert set(np.diff(pl.read_csv(online.folder / "out.csv")["target"])) == {0.25}
     assert b"sesame" not in online.files()

@@ -17,6 +17,17 @@ MAX_REDIRECTS = 5
 _LONGEST_GET = 2000  # characters of a query; proxies limit a URL, and some allow no POST
 _CONNECT_SECONDS = 10.0
 
+# Thanos and VictoriaMetrics would otherwise answer without a store that is away. Prometheus ignores these.
+_WHOLE = {"partial_response": "false", "deny_partial_response": "1"}
+# Other warnings tell of a store or a remote read that failed. The last means that none holds so old a time.
+_HARMLESS_WARNING = re.compile(r"PromQL (info|warning)|No StoreAPIs matched")
+# Servers give one status for these and for a store that is away, so only their words tell them apart.
+_BAD_SAMPLES = re.compile(
+    "many-to-many|multiple matches for labels|same labelset|duplicate (output |time )*(time)?series|too many samples"
+)
+_TOO_MUCH = re.compile("exceed|timed out|too many points|cannot select more than|not enough memory")
+_VICTORIA_PREAMBLE = re.compile(r'^error when executing query=".*?" (on|for) .*?\): (cannot execute query: )?')
+
 
 class Unavailable(SourceError):
     """The same request may work later."""
@@ -24,6 +35,10 @@ class Unavailable(SourceError):
 
 class TooMuch(Unavailable):
     """A shorter range may work."""
+
+
+class BadSamples(TooMuch):
+    """The samples of some step make the query fail, as when a join is many-to-many. Other steps may work."""
 
 
 def server_url(text: str) -> httpx.URL:
@@ -69,14 +84,29 @@ class Api:
     def close(self) -> None:
         self._client.close()
 
-    def now(self) -> float:
-        """The server's time. By a clock that is ahead of it, the last samples would be read again as new."""
-        return float(self._ask("query", {"query": "time()"})["data"]["result"][1])
+    def settled(self) -> float:
+        """The time up to which samples are in. By our own clock, the last ones might be read again as new."""
+        data = self._ask("query", {"query": "time()"})["data"]
+        try:
+            # VictoriaMetrics gives a vector, whose value is held back by its own wait for late samples.
+            now, evaluated = data["result"][0]["value"] if data.get("resultType") == "vector" else data["result"]
+            return min(float(now) - self._settings.delay, float(evaluated))
+        except (LookupError, TypeError, ValueError):
+            raise Unavailable(f"{self.url} did not answer the query time() with a time.") from None
 
-    def range(self, query: str, first: int, last: int, step: int) -> dict[str, Any]:
+    def range(self, query: str, first: int, last: int) -> dict[str, Any]:
         """Times are in milliseconds."""
-        span = {"start": f"{first / 1000:.3f}", "end": f"{last / 1000:.3f}", "step": f"{step}ms"}
-        return self._ask("query_range", {"query": query, **span})
+        form = {"query": query, "start": f"{first / 1000:.3f}", "end": f"{last / 1000:.3f}"}
+        # VictoriaMetrics moves the ends of a range that it may cache.
+        form |= {"step": f"{self._settings.step_milliseconds / 1000:.3f}", "nocache": "1"}
+        if self._settings.allow_partial:
+            return self._ask("query_range", form)
+        answer = self._ask("query_range", form | _WHOLE)
+        warnings = [text for text in answer.get("warnings") or () if not _HARMLESS_WARNING.search(str(text))]
+        if warnings or answer.get("isPartial"):
+            cause = self._scrub(warnings[0]) if warnings else "a store is away"
+            raise Unavailable(f"{self.url} gave only a part of the data (allow_partial takes that): {cause}.")
+        return answer
 
     def _headers(self) -> dict[str, str]:
         settings = self._settings
@@ -113,13 +143,16 @@ class Api:
         answer, status = answer if isinstance(answer, dict) else {}, response.status_code
         if status == httpx.codes.OK and answer.get("status") == "success" and "data" in answer:
             return answer
-        said = self._scrub(answer.get("error", ""))
+        error = str(answer.get("error", ""))
+        said = self._scrub(_VICTORIA_PREAMBLE.sub("", error))
         if status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
             raise Unavailable(f"Prometheus at {self.url} wants other credentials (HTTP {status}).")
-        if status == httpx.codes.GATEWAY_TIMEOUT or re.search("too many samples|exceed|timed out", said):
+        if status != httpx.codes.BAD_REQUEST and _BAD_SAMPLES.search(error):
+            raise BadSamples(f"Prometheus cannot work out {self._scrub(form['query'])!r}: {said}.")
+        if status == httpx.codes.GATEWAY_TIMEOUT or _TOO_MUCH.search(said):
             raise TooMuch(f"Prometheus found the query too large: {said or 'it timed out'}.")
         if status in (httpx.codes.BAD_REQUEST, httpx.codes.UNPROCESSABLE_ENTITY) and said:
-            # A query that parses but fails, as on a duplicate series, may work for later samples.
+            # Only 400 is sure to mean a wrong query.
             kind = SourceError if status == httpx.codes.BAD_REQUEST else Unavailable
             raise kind(f"Prometheus refused the query {self._scrub(form['query'])!r}: {said}.")
         raise Unavailable(f"{self.url} answered HTTP {status}: {said or 'not a Prometheus query result'}.")

@@ -32,12 +32,17 @@ class PrometheusSettings(BaseModel):
         None, description="A query for your model's predictions, joined likewise."
     )
     step: Annotated[Duration, Field(ge=0.001)] = Field(60.0, description="The time between events.")
-    backfill: Duration = Field(14 * 86400.0, description="How much history to learn from first.")
+    backfill: Duration = Field(28 * 86400.0, description="How much history to learn from first.")
     delay: Duration = Field(30.0, description="How long to wait for late samples.")
     timeout: Annotated[Duration, Field(gt=0)] = Field(120.0, description="How long to wait for an answer.")
+    allow_partial: bool = Field(False, description="Learn answers that lack a store's data, or carry a warning.")
     token: SecretStr | None = Field(None, description="A bearer token.")
     token_file: Path | None = Field(None, description="A file with one, read for each request.")
     headers: dict[str, SecretStr] = Field({}, description="Further headers, such as X-Scope-OrgID.")
     ca_file: Path | None = Field(None, description="Certificates to trust in place of the system's.")
     cert_file: Path | None = Field(None, description="A client certificate.")
     key_file: Path | None = Field(None, description="Its key, if that is in a file of its own.")
+
+    @property
+    def step_milliseconds(self) -> int:
+        return round(self.step * 1000)
