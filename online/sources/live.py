@@ -23,10 +23,14 @@ class LiveSource(Source):
 
     def __init__(self, name: str, secrets: Iterable[str] = ()) -> None:
         self.name = name
-        self.up = False  # whether the last attempt to read worked
+        self.reading = False  # whether the last attempt to read worked
         self.dropped_rows = self.skipped_steps = 0
         self.secrets = set(secrets)
         self._faults: dict[str, tuple[int, str, float]] = {}  # count, first example, when last logged
+
+    @property
+    def up(self) -> bool:
+        return self.reading
 
     def describe(self) -> dict[str, Any]:
         notes = [

@@ -23,12 +23,35 @@ def messages(records, history=False):
 
 def test_flat_and_nested_events_agree():
     flat = decode({"key": 7, "a": 1, "b": "t", "y": 2, "id": 9, "timestamp": 1_700_000_000_000})
-    assert flat == decode(
-        {"x": {"a": 1, "b": "t"}, "y": 2, "id": 9, "time": "2023-11-14T23:13:20+01:00"}, b"7"
-    )
+    assert flat == decode({"x": {"a": 1, "b": "t"}, "y": 2, "id": 9, "time": 1_700_000_000_000}, b"7")
     assert flat[:3] == ("7", {"a": 1, "b": "t"}, 2)
     assert decode({"y": 1}).key == "y"
     assert decode({"y": 1}, b"order-1", stream="all").key == "all"
+
+
+def test_times_are_read_as_everywhere():
+    times = [1_700_000_000, 1_700_000_000_000, "2023-11-14T23:13:20+01:00", "1700000000", None]
+    for order in times, times[::-1], times[2:] + times[:2]:
+        read = messages([{"y": 1, "time": time} for time in order]).time.astype("datetime64[s]").astype(str)
+        assert list(read) == ["2023-11-14T22:13:20" if time else "NaT" for time in order]
+
+
+def test_nested_members_have_dotted_names():
+    trip = {"trip": {"minutes": 20, "km": 3, "city": "rome"}, "meta": {"trace": {"id": "x"}}, "rain": True}
+    event = decode(trip, target="trip.minutes", key="trip.city", exclude="meta")
+    assert event[:3] == ("rome", {"trip.km": 3, "rain": 1}, 20)
+    assert decode(trip, target="trip.minutes", features="trip.km").x == {"trip.km": 3}
+    nested = {"x": {"a": 1, "b": {"c": 2}, "d": 3}, "y": 1}
+    assert decode(nested, exclude="x.d").x == decode(nested, features="a,b.c").x == {"a": 1, "b.c": 2}
+    assert decode({"x": 4, "y": 1, "labels": {"team": "maps"}}).x == {"x": 4}
+
+
+@pytest.mark.parametrize("target", ["y", "payload.y"])
+def test_kafka_connects_envelope_is_taken_off(target):
+    schema = {"type": "struct", "fields": [{"field": "km", "type": "double"}]}
+    key = b'{"schema":{"type":"string","optional":false},"payload":"rome"}'
+    event = decode({"schema": schema, "payload": {"km": 3, "y": 20, "ts": 1.7e12}}, key, target=target)
+    assert (*event[:3], event.time) == ("rome", {"km": 3}, 20, 1.7e12)
 
 
 @pytest.mark.parametrize(

@@ -160,7 +160,8 @@ def test_only_a_series_that_reaches_the_present_may_page(serve):
 
 
 @pytest.mark.parametrize(
-    "sign", [{"warnings": ["receive series from store-b: rpc error: code = Unavailable"]}, {"isPartial": True}]
+    "sign",
+    [{"warnings": ["receive series from store-b: rpc error: code = Unavailable"]}, {"isPartial": True}],
 )
 def test_a_partial_answer_is_asked_for_again(serve, sign):
     forms = []

@@ -47,7 +47,14 @@ def history(server, tmp_path_factory):
     }
     samples = {name: (times[rows], values[rows]) for name, (values, rows) in series.items()}
     with server(folder, address := free_address(), samples):
-        yield {"server": server.__name__, "url": url_of(address), "address": address, "times": times, "load": load, "a": a}
+        yield {
+            "server": server.__name__,
+            "url": url_of(address),
+            "address": address,
+            "times": times,
+            "load": load,
+            "a": a,
+        }
 
 
 A, B = 'latency{host="a",team="maps"}', 'latency{host="b",team="maps"}'
@@ -138,7 +145,10 @@ def test_an_edited_query_keeps_old_streams_and_backfills_new_ones(online, histor
         assert online.metric("online_loss_total", host="a") == loss
         assert online.metric("online_source_up") == 1
     assert "api/v1" not in (online.folder / "online.log").read_text()  # no line for each request
-    with pytest.raises(RuntimeError, match="another step, 10s"), online.serving(toml("latency").replace("10s", "1m")):
+    with (
+        pytest.raises(RuntimeError, match="another step, 10s"),
+        online.serving(toml("latency").replace("10s", "1m")),
+    ):
         pass
 
 

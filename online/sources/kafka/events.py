@@ -1,21 +1,23 @@
 """From JSON messages to events. Each message is judged alone, so a bad one cannot spoil the next."""
 
-from datetime import datetime
-from math import inf, nan
+from collections.abc import Iterator
+from math import nan
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from online.features.inputs import seconds_of
+from online.events.schema import BadEvent, checked
 from online.features.schema import MAX_COLUMNS
 from online.sources.kafka.settings import KafkaSettings
-from online.tracking.fleet.roster import text_of
-from online.tracking.fleet.state import MAX_LABELS
 
 TIME_MEMBERS = ("time", "timestamp", "ts")
 MAX_ID = 1000  # a longer one is not echoed, or its record could outgrow what the broker takes
-_LATEST_SECONDS = 1e11  # a larger Unix time is in milliseconds, or in a finer unit
-_LATEST_NANOSECONDS = 1e20
+_FAULTS = {
+    "key": "their key is missing, too long, or neither text nor an integer",
+    "x": f"a feature is not a number or text, or there are over {MAX_COLUMNS} (name them, or exclude some)",
+    "y": "a target is not a number",
+    "time": "their time is neither ISO 8601 nor Unix time",
+}
 
 
 class BadMessage(ValueError):
@@ -27,7 +29,7 @@ class KafkaEvent(NamedTuple):
     x: dict[str, float | str]
     y: float
     prediction: float | None
-    time: float
+    time: float | str | None  # as it was sent, with any offset or zone
     version: str | None
     labels: dict[str, str] | None
     id: Any
@@ -36,104 +38,121 @@ class KafkaEvent(NamedTuple):
 
 
 class Decoder:
+    """A nested member has a dotted name, such as "trip.km". Kafka Connect's envelope is taken off."""
+
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
-        self._key, self._prediction = settings.key or "key", settings.prediction or "prediction"
-        self._version = settings.model_version or "model_version"
-        self._times = (settings.time,) if settings.time else TIME_MEMBERS
-        roles = settings.target, self._key, self._prediction, self._version, *self._times
-        self._no_features = {*roles, *TIME_MEMBERS, "id", "labels", "op"}
-        self._excluded = set(settings.exclude)
+        self._bare, self._enveloped = _Names(settings, ""), _Names(settings, "payload.")
         self.features: dict[str, None] = {}  # the names seen so far, in order
 
     def decode(self, value: bytes | None, key: bytes | None, partition: int, offset: int) -> KafkaEvent:
-        settings = self._settings
-        try:
-            record = from_json((value or b"").removeprefix(b"\xef\xbb\xbf"))
-        except ValueError:
-            record = None
-        if not isinstance(record, dict):
-            raise BadMessage("they are not JSON objects")
-        if record.get("op") in ("predict", "label"):  # a label would be learnt as an event without features
+        record, names = self._opened(value)
+        members = dict(_members(record)) if dict in map(type, record.values()) else record
+        if members.get("op") in ("predict", "label"):  # a label would be learnt as an event without features
             raise BadMessage("late labels need the HTTP service")
-        if settings.target not in record:
-            raise BadMessage(f"they have no {settings.target!r}")
-        prediction, version, labels = (
-            record.get(self._prediction),
-            record.get(self._version),
-            record.get("labels"),
-        )
-        watched = settings.prediction or prediction is not None
+        if names.target not in members:
+            raise BadMessage(f"they have no {self._settings.target!r}")
+        line = {
+            "key": self._key_of(members.get(names.key), key),
+            "x": names.features_in(members, nested=isinstance(record.get("x"), dict)),
+            "y": members[names.target],
+            "prediction": members.get(names.prediction),
+            "time": next((members[name] for name in names.times if name in members), None),
+            "model_version": members.get(names.version),
+        }
+        try:
+            line = checked("line", line)
+            labels = checked("labels", record["labels"]) if record.get("labels") else None
+        except BadEvent as bad:
+            raise BadMessage(_FAULTS.get(bad.field, f"their {bad.field} is of the wrong type")) from None
+        if len(self.features) < MAX_COLUMNS:
+            self.features |= dict.fromkeys(line["x"])
+        watched = self._settings.prediction or line["prediction"] is not None
         return KafkaEvent(
-            self._key_of(record, key),
-            self._features(record),
-            _number(record[settings.target], "target"),
-            _number(prediction, "prediction") if watched else None,
-            _time(next((record[name] for name in self._times if name in record), None)),
-            None if version is None else str(version),
-            _labels(labels) if labels else None,
+            str(line["key"]),
+            {name: value if type(value) is str else _number(value) for name, value in line["x"].items()},
+            _number(line["y"]),
+            _number(line["prediction"]) if watched else None,
+            line["time"],
+            None if line["model_version"] is None else str(line["model_version"]),
+            labels,
             id if (id := record.get("id")) is None or len(str(id)) <= MAX_ID else None,
             partition,
             offset,
         )
 
-    def _key_of(self, record: dict[str, Any], message_key: bytes | None) -> str:
-        settings = self._settings
-        key = settings.stream or record.get(self._key)
-        if key is None and not settings.key:
-            key = message_key.decode(errors="backslashreplace") if message_key else settings.target
+    def _opened(self, value: bytes | None) -> tuple[dict[str, Any], "_Names"]:
         try:
-            return text_of("a key", key)
-        except (TypeError, ValueError):
-            raise BadMessage("their key is missing, too long, or neither text nor an integer") from None
+            record, names = from_json((value or b"").removeprefix(b"\xef\xbb\xbf")), self._bare
+        except ValueError:
+            record = None
+        if isinstance(record, dict) and record.keys() == {"schema", "payload"}:
+            record, names = record["payload"], self._enveloped
+        if not isinstance(record, dict):
+            raise BadMessage("they are not JSON objects")
+        return record, names
 
-    def _features(self, record: dict[str, Any]) -> dict[str, float | str]:
-        named = self._settings.features
-        given = record["x"] if isinstance(record.get("x"), dict) else record
-        if named is not None:
-            given = {name: given[name] for name in named if name in given}
-        elif given is record:
-            given = {name: value for name, value in record.items() if name not in self._no_features}
-        x = {
-            name: value if type(value) in (float, str) else _number(value, "feature")
-            for name, value in given.items()
-            if name not in self._excluded and not (name == "x" and value is None)
+    def _key_of(self, member: Any, message_key: bytes | None) -> Any:
+        settings = self._settings
+        if (key := settings.stream or member) is None and not settings.key:
+            return _text_of_key(message_key) if message_key else settings.target
+        return key
+
+
+class _Names:
+    """Which member has which role. `outside` is how the settings may spell an envelope that was taken off."""
+
+    def __init__(self, settings: KafkaSettings, outside: str) -> None:
+        def inside(name: str) -> str:
+            return name.removeprefix(outside)
+
+        self.target, self.key = inside(settings.target), inside(settings.key or "key")
+        self.prediction = inside(settings.prediction or "prediction")
+        self.version = inside(settings.model_version or "model_version")
+        self.times = (inside(settings.time),) if settings.time else TIME_MEMBERS
+        self._named = (
+            None if settings.features is None else {name: inside(name) for name in settings.features}
+        )
+        roles = self.target, self.key, self.prediction, self.version, *self.times
+        self._roles = {*roles, *TIME_MEMBERS, "id", "labels", "op", "x"}
+        self._excluded = tuple(f"{inside(name)}." for name in settings.exclude)
+
+    def features_in(self, members: dict[str, Any], nested: bool) -> dict[str, Any]:
+        """With `nested`, they are those of the member "x", and may be named with or without it."""
+        if self._named is not None:
+            paths = {
+                name: f"x.{path}" if f"x.{path}" in members else path for name, path in self._named.items()
+            }
+        elif nested:
+            paths = {path[2:]: path for path in members if path[:2] == "x." and path not in self._roles}
+        else:
+            paths = {path: path for path in members if path not in self._roles and path[:7] != "labels."}
+            if members.get("x") is not None and "x" not in (self.target, self.prediction, self.key):
+                paths = {"x": "x"} | paths
+        return {
+            name: members[path]
+            for name, path in paths.items()
+            if path in members and not (self._excluded and self._is_excluded(name, path))
         }
-        if len(x) > MAX_COLUMNS:
-            raise BadMessage(f"they have more than {MAX_COLUMNS} features")
-        if len(self.features) < MAX_COLUMNS:
-            self.features |= dict.fromkeys(x)
-        return x
+
+    def _is_excluded(self, *spellings: str) -> bool:
+        return any(f"{spelling}.".startswith(self._excluded) for spelling in spellings)
 
 
-def _number(value: Any, role: str) -> float:
-    if value is None:
-        return nan
-    if not isinstance(value, int | float):
-        fix = " or text (name the features, or exclude that one)" if role == "feature" else ""
-        raise BadMessage(f"a {role} is not a number{fix}")
-    return float(value) if abs(value) < 1e308 or value != value else inf
+def _members(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in record.items():
+        if isinstance(value, dict):
+            yield from _members(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
 
 
-def _time(value: Any) -> float:
-    if value is None:
-        return nan
-    try:
-        if isinstance(value, str):
-            return seconds_of(datetime.fromisoformat(value))
-        if abs(value) < _LATEST_NANOSECONDS:
-            while abs(value) >= _LATEST_SECONDS:
-                value /= 1000
-            return float(value)
-    except (TypeError, ValueError):
-        pass
-    raise BadMessage("their time is neither ISO 8601 nor Unix time")
+def _text_of_key(key: bytes) -> str:
+    """Kafka Connect puts a key into an envelope too."""
+    if key.startswith(b'{"schema":') and (found := key.rpartition(b',"payload":'))[1]:
+        key = found[2].removesuffix(b"}").strip(b'"')
+    return key.decode(errors="backslashreplace")
 
 
-def _labels(labels: Any) -> dict[str, str]:
-    try:
-        if len(labels) <= MAX_LABELS:
-            return {text_of("a name", name): text_of("a label", value) for name, value in labels.items()}
-    except (AttributeError, TypeError, ValueError):
-        pass
-    raise BadMessage(f"their labels are not an object of up to {MAX_LABELS} texts")
+def _number(value: float | None) -> float:
+    return nan if value is None else float(value)

@@ -12,10 +12,13 @@ import numpy as np
 import polars as pl
 from pydantic_core import from_json, to_json
 
+from online.events.batches import Rows
+from online.features.series import Indices
+from online.features.times import Times, times_of
 from online.sources import learning
 from online.sources.base import Batch
 from online.sources.kafka.events import KafkaEvent
-from online.tracking.alerts.log import Alert
+from online.tracking.alerts.model import Alert
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.tracker import Scores
 
@@ -106,7 +109,7 @@ def _still_firing(fleet: Fleet, keys: set[str], told: list[tuple[str, Alert]]) -
                 yield key, alert
 
 
-def _parts(events: Sequence[KafkaEvent]) -> list[tuple[np.ndarray, Batch]]:
+def _parts(events: Sequence[KafkaEvent]) -> list[tuple[Indices, Rows]]:
     """Events may differ in their features. Those of one shape share a table, if that keeps each stream's order."""
     parts: list[list[int]] = []
     newest: dict[Any, int] = {}  # by shape
@@ -126,18 +129,22 @@ def _columns(events: Sequence[KafkaEvent]) -> dict[str, Any]:
     return {
         "target": np.array([event.y for event in events]),
         "keys": pl.Series([event.key for event in events], dtype=pl.String),
-        "time": np.rint(np.array([event.time for event in events]) * 1e6).astype("datetime64[us]"),
+        "time": _times(events).utc,
+        "labels": {event.key: event.labels for event in events if event.labels},
     }
 
 
-def _table(events: Sequence[KafkaEvent]) -> Batch:
+def _times(events: Sequence[KafkaEvent]) -> Times:
+    return times_of([event.time for event in events], len(events))
+
+
+def _table(events: Sequence[KafkaEvent]) -> Rows:
     first, versions = events[0], [event.version for event in events]
-    return Batch(
-        **_columns(events),
-        features=pl.DataFrame({name: [event.x[name] for event in events] for name in first.x})
-        if first.x
-        else None,
-        prediction=None if first.prediction is None else np.array([event.prediction for event in events]),
-        model_version=pl.Series(versions, dtype=pl.String) if any(versions) else None,
-        labels={event.key: event.labels for event in events if event.labels},
+    return Rows(
+        pl.Series([event.key for event in events], dtype=pl.String),
+        pl.DataFrame({name: [event.x[name] for event in events] for name in first.x}) if first.x else None,
+        np.array([event.y for event in events]),
+        None if first.prediction is None else np.array([event.prediction for event in events]),
+        _times(events),
+        pl.Series(versions, dtype=pl.String) if any(versions) else None,
     )

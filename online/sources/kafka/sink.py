@@ -21,12 +21,22 @@ def send(producer: Any, records: Sequence[Record], stop: Event, waiting: Callabl
         if error is not None:
             errors.append(error)
 
+    def drained() -> bool:
+        while producer.flush(WAIT_SECONDS):
+            if stop.is_set():
+                return False
+            waiting()
+        return True
+
     for topic, key, value in records:
-        producer.produce(topic, value, key, on_delivery=delivered)
-    while producer.flush(WAIT_SECONDS):
-        if stop.is_set():
-            return False
-        waiting()
+        try:
+            producer.produce(topic, value, key, on_delivery=delivered)
+        except BufferError:  # the client's own queue is full
+            if not drained():
+                return False
+            producer.produce(topic, value, key, on_delivery=delivered)
+    if not drained():
+        return False
     if errors:
         raise kafka.KafkaException(errors[0])
     return True

@@ -5,14 +5,16 @@ joins no consumer group: it assigns itself its partitions, at the offsets that w
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from math import inf
 from threading import Event, Lock
 from typing import Any
 
 from online.sources.base import Batch, SourceError
-from online.sources.kafka.events import BadMessage, Decoder
+from online.sources.kafka.events import BadMessage, Decoder, KafkaEvent
 from online.sources.kafka.messages import Messages
+from online.sources.kafka.partitions import Partitions
 from online.sources.kafka.settings import KafkaSettings, secrets_in
 from online.sources.learning import Learnt
 from online.sources.live import LiveSource, log
@@ -28,15 +30,17 @@ except ImportError:
 MAX_MESSAGES = 5000  # in a batch
 POLL_SECONDS = 0.1
 ASK_SECONDS = 10.0
-REFRESH_SECONDS = 30.0  # between looks for new partitions
+REFRESH_SECONDS = 30.0  # between looks for new partitions, and for ones that deliver nothing
+UNUSABLE_RUN = 100  # bad messages in a row that mean a wrong setting, or a producer that has changed
 
 _CONSUMER = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
     "enable.partition.eof": True,
     "auto.offset.reset": "error",  # so that a jump is counted
-    "session.timeout.ms": 3000,  # without a group's session, only how long `close` waits for a commit
 }
+# Without a group's session, only how long `close` waits for a commit. The newer protocol refuses the setting.
+_CLASSIC_PROTOCOL = {"session.timeout.ms": 3000}
 
 
 class KafkaSource(LiveSource):
@@ -54,10 +58,15 @@ class KafkaSource(LiveSource):
             raise SourceError(f"The topic {settings.topic!r} cannot be both the input and the output.")
         self._settings, self._once, self._patient = settings, once, patient
         self._decoder = Decoder(settings)
-        self._offsets: dict[int, int] = {}  # the next to read, by partition
-        self._history: dict[int, int] = {}  # where the partitions ended when the state was new, until passed
-        self._ends: dict[int, int] = {}  # where they ended at this start, until passed
+        self._partitions = Partitions(settings.topic, self)
         self._assigned: set[int] = set()
+        self._failing: set[int] = set()  # partitions that are refused, or that keep their messages back
+        self._lagging: dict[int, float] = {}  # since when each has had unread messages, and delivered none
+        self._idle = True  # whether the last read emptied the client's queue
+        self._blocked = False  # whether the output waits for the broker
+        self._contacted = self._readable = False  # whether the cluster has answered, and any fetch
+        self._usable = self._unusable_run = 0
+        self._last_bad = ""
         self._last_error = ""
         self._in_use = Lock()  # the consumer, by the reading thread
         self._learnt: Any = None  # the position after the last batch that `learn` was given
@@ -66,36 +75,62 @@ class KafkaSource(LiveSource):
         shared = properties | {"error_cb": self._hear, "logger": _Scrubbed(self), "log_level": 2}
         group = settings.group or properties.get("group.id")
         self._commits = bool(group)
+        defaults = _CLASSIC_PROTOCOL if properties.get("group.protocol", "classic") == "classic" else {}
         try:
-            self._consumer: Any = kafka.Consumer(shared | _CONSUMER | {"group.id": group or "online"})
+            self._consumer: Any = kafka.Consumer(
+                defaults | shared | _CONSUMER | {"group.id": group or "online"}
+            )
             self._producer = kafka.Producer(shared | kafka_sink.PRODUCER) if any(self._topics) else None
         except (kafka.KafkaException, TypeError, ValueError) as error:
             raise SourceError(f"Kafka's properties are wrong: {self.scrub(_text_of(error))}.") from None
+
+    @property
+    def up(self) -> bool:
+        return self.reading and not (self._failing or self._blocked or self._unusable_run >= UNUSABLE_RUN)
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"features": list(self._decoder.features)}
 
     def batches(self, position: Any, stop: Event) -> Iterator[Batch]:
-        self._resume(position)
+        self.check(position)
+        partitions = self._partitions
+        if position is not None:
+            partitions.resume(position, self._settings.partitions)
+            self._past = set(position.get("held", ()))
         self._learnt = self.deliver(position, stop)
-        refreshed, yielded = -REFRESH_SECONDS, None
+        refreshed, yielded, starting = -inf, None, True
         while not stop.is_set():
-            if time.monotonic() - refreshed > (REFRESH_SECONDS if self.up else 1.0) or not self._assigned:
+            if time.monotonic() - refreshed > (
+                REFRESH_SECONDS if self.reading and not self._failing else 1.0
+            ):
                 with self._in_use:
-                    self._refresh(new_state=position is None and not self._assigned)
-                refreshed = time.monotonic()
-                if not self._assigned:
-                    stop.wait(1.0)
-                    continue
-            history = bool(self._history)
+                    self._refresh(starting, new_state=position is None)
+                refreshed, starting = time.monotonic(), starting and not self._assigned
+            if not self._assigned:
+                stop.wait(POLL_SECONDS)
+                continue
+            history = bool(partitions.history)
             with self._in_use:
                 events = self._read()
+            finished = self._once and not partitions.ends
+            if self._unusable_run and not self._usable:
+                if finished:
+                    raise SourceError(
+                        f"No message of {self._settings.topic!r} could be used: {self._last_bad}."
+                    )
+                if position is None:
+                    continue  # so that a start with mended settings reads these messages again
             # An empty batch may move the position, or tell that the last records have arrived.
-            if (reached := (self._position(), bool(events))) != yielded:
+            if (reached := (partitions.position(), bool(events))) != yielded:
                 yielded = reached
                 yield Messages.of(events, history, reached[0], self._topics)
-            if self._once and not self._ends:
+            if finished:
                 return
+
+    def check(self, position: Any) -> None:
+        topic = self._settings.topic
+        if position is not None and not (isinstance(position, dict) and position.get("kafka") == topic):
+            raise SourceError(f"The saved state was not learnt from the topic {topic!r}.")
 
     def begin(self, batch: Batch) -> None:
         assert batch.keys is not None
@@ -119,8 +154,9 @@ class KafkaSource(LiveSource):
             )
         try:
             arrived = kafka_sink.send(self._producer, position["outbox"], stop, self._note_waiting)
-        except kafka.KafkaException as error:
+        except (kafka.KafkaException, BufferError) as error:
             raise SourceError(f"Kafka refuses the output: {self.scrub(_text_of(error))}.") from None
+        self._blocked = not arrived
         if arrived:
             return position | {"outbox": []}
         self.fault(
@@ -131,6 +167,7 @@ class KafkaSource(LiveSource):
         return position
 
     def _note_waiting(self) -> None:
+        self._blocked = True
         self.fault("Seconds of waiting for Kafka to take the output", self._last_error or "no answer yet")
 
     def saved(self, position: Any) -> None:
@@ -147,107 +184,98 @@ class KafkaSource(LiveSource):
     def _place(self, partition: int, offset: int = kafka.OFFSET_INVALID) -> Any:
         return kafka.TopicPartition(self._settings.topic, partition, offset)
 
-    def _position(self) -> dict[str, Any]:
-        offsets, history = (
-            {str(n): offset for n, offset in d.items()} for d in (self._offsets, self._history)
-        )
-        return {"kafka": self._settings.topic, "offsets": offsets, "history": history}
-
-    def _resume(self, position: Any) -> None:
-        if position is None:
-            return
-        if not isinstance(position, dict) or position.get("kafka") != self._settings.topic:
-            raise SourceError(f"The saved state was not learnt from the topic {self._settings.topic!r}.")
-        self._offsets = {int(number): offset for number, offset in position["offsets"].items()}
-        self._past = set(position.get("held", ()))
-        wanted = self._settings.partitions or self._offsets
-        self._history = {int(n): end for n, end in position["history"].items() if int(n) in wanted}
-
-    def _refresh(self, new_state: bool) -> None:
-        """Take on the partitions that are not assigned yet."""
-        settings = self._settings
+    def _refresh(self, starting: bool, new_state: bool) -> None:
+        """Take on the partitions that are not assigned, and look for those that keep their messages back."""
+        settings, partitions = self._settings, self._partitions
         try:
             topic = self._consumer.list_topics(settings.topic, ASK_SECONDS).topics[settings.topic]
             if topic.error:
                 raise kafka.KafkaException(topic.error)
             if lacking := set(settings.partitions or ()) - topic.partitions.keys():
                 raise SourceError(f"The topic {settings.topic!r} has no partition {min(lacking)}.")
-            new = sorted(set(settings.partitions or topic.partitions) - self._assigned)
-            marks = {number: self._marks(number) for number in new}
+            numbers = set(settings.partitions or topic.partitions)
+            new = sorted(numbers - self._assigned)
+            lows, highs = self._marks(new, kafka.OFFSET_BEGINNING), self._marks(numbers, kafka.OFFSET_END)
         except kafka.KafkaException as error:
             if not self._assigned:
                 self._consumer.poll(0)  # serves `_hear`, which learns the cause
-            self.up, cause = False, self.scrub(f"{_text_of(error)}. {self._last_error}")
-            if not self._patient:
+            self.reading, cause = False, self.scrub(f"{_text_of(error)}. {self._last_error}")
+            if starting and not self._patient:
                 raise SourceError(f"The topic {settings.topic!r} cannot be read: {cause}.") from None
             self.fault("Failed requests, to be tried again", cause)
             return
-        self.up = self._patient = True
-        for number, (low, high) in marks.items():
-            if number not in self._offsets:
-                self._offsets[number] = high if new_state and settings.start == "latest" else low
-                if not self._assigned and self._offsets[number] < high:
-                    self._history[number] = high
-            self._stay_within(number, low, high)
-            if self._offsets[number] < high:
-                self._ends[number] = high
+        self.reading = self._contacted = True
+        from_end = starting and new_state and settings.start == "latest"
+        for number in new:
+            partitions.take_on(number, lows[number], highs[number], from_end=from_end, is_past=starting)
         if new:
-            self._consumer.incremental_assign([self._place(number, self._offsets[number]) for number in new])
+            self._consumer.incremental_assign([self._place(n, partitions.offsets[n]) for n in new])
             self._assigned.update(new)
+        self._look_for_stuck(highs)
 
-    def _marks(self, partition: int) -> tuple[int, int]:
-        if marks := self._consumer.get_watermark_offsets(self._place(partition), ASK_SECONDS):
-            return marks
-        raise kafka.KafkaException(kafka.KafkaError(kafka.KafkaError._TIMED_OUT))
+    def _marks(self, numbers: Collection[int], end: int) -> dict[int, int]:
+        """The first or the next offset of each partition, with one request to each broker."""
+        places = [self._place(number, end) for number in numbers]
+        answers = self._consumer.offsets_for_times(places, ASK_SECONDS) if places else []
+        if error := next((answer.error for answer in answers if answer.error), None):
+            raise kafka.KafkaException(error)
+        return {answer.partition: answer.offset for answer in answers}
 
-    def _stay_within(self, partition: int, low: int, high: int) -> None:
-        offset = self._offsets[partition]
-        if offset < low:
-            self.drop(
-                "Kafka deleted them first",
-                f"partition {partition}, offsets {offset} to {low - 1}",
-                low - offset,
-            )
-        elif offset > high:
-            self.fault("Partitions read again, as they end before the saved offset", f"partition {partition}")
-        else:
-            return
-        self._offsets[partition] = low
+    def _look_for_stuck(self, highs: dict[int, int]) -> None:
+        """The client retries most failed fetches in silence, so ask whether anything came of them."""
+        now, offsets = time.monotonic(), self._partitions.offsets
+        for number, high in highs.items():
+            if offsets[number] >= high:
+                self._lagging.pop(number, None)
+            elif now - self._lagging.setdefault(number, now) > REFRESH_SECONDS and self._idle:
+                self._failing.add(number)
+                self.fault("Partitions that have messages but deliver none", f"partition {number}")
 
-    def _read(self) -> list[Any]:
-        events = []
-        for message in self._consumer.consume(MAX_MESSAGES, POLL_SECONDS):
-            partition, offset = message.partition(), message.offset()
-            if (error := message.error()) is None:
-                self._offsets[partition], self.up = offset + 1, True
+    def _read(self) -> list[KafkaEvent]:
+        events, partitions = [], self._partitions
+        messages = self._consumer.consume(MAX_MESSAGES, POLL_SECONDS)
+        self._idle = len(messages) < MAX_MESSAGES
+        for message in messages:
+            number, offset, error = message.partition(), message.offset(), message.error()
+            if error is not None and error.code() != kafka.KafkaError._PARTITION_EOF:
+                self._hear_of_partition(number, error)
+                continue
+            self.reading = self._readable = True
+            self._failing.discard(number)
+            self._lagging.pop(number, None)
+            if error is not None:
+                partitions.reach_end(number, offset)
+            elif partitions.is_new(number, offset, message.timestamp()[1]):
                 try:
-                    events.append(self._decoder.decode(message.value(), message.key(), partition, offset))
+                    events.append(self._decoder.decode(message.value(), message.key(), number, offset))
+                    self._usable, self._unusable_run = self._usable + 1, 0
                 except BadMessage as bad:
-                    self.drop(str(bad), f"partition {partition}, offset {offset}")
-            elif error.code() == kafka.KafkaError._PARTITION_EOF:
-                # Transaction markers take offsets, so the last message may lie before the end.
-                self._offsets[partition] = max(offset, self._offsets[partition])
-                self._history.pop(partition, None)
-                self._ends.pop(partition, None)
-            elif error.code() == kafka.KafkaError._AUTO_OFFSET_RESET:
-                self._consumer.incremental_unassign([self._place(partition)])
-                self._assigned.discard(partition)
-                self.up = False  # `_refresh` finds where it now begins
-            elif error.fatal():
-                raise SourceError(f"Kafka failed: {self.scrub(error.str())}.")
-            else:
-                self._hear(error)
-        for ends in self._history, self._ends:
-            for partition in [number for number, end in ends.items() if self._offsets[number] >= end]:
-                del ends[partition]
+                    self._unusable_run, self._last_bad = self._unusable_run + 1, str(bad)
+                    self.drop(str(bad), f"partition {number}, offset {offset}")
+        partitions.note_ends()
         return events
+
+    def _hear_of_partition(self, number: int | None, error: Any) -> None:
+        """The partition is let go, and `_refresh` takes it on anew. So its next answer shows that it works."""
+        moved = error.code() == kafka.KafkaError._AUTO_OFFSET_RESET
+        refused = error.code() == kafka.KafkaError.TOPIC_AUTHORIZATION_FAILED
+        if error.fatal() or (refused and (self._once or not (self._patient or self._readable))):
+            raise SourceError(
+                f"The topic {self._settings.topic!r} cannot be read: {self.scrub(error.str())}."
+            )
+        if not moved:
+            self._hear(error)
+        if number in self._assigned:
+            self._consumer.incremental_unassign([self._place(number)])
+            self._assigned.discard(number)
+            self._failing.add(number)
 
     def _hear(self, error: Any) -> None:
         if error.code() == kafka.KafkaError._ALL_BROKERS_DOWN:
-            self.up = False
+            self.reading = False
         else:
             self._last_error = error.str()
-        if self._patient:
+        if self._patient or self._contacted:
             self.fault("Errors from Kafka, which the client waits out", error.str())
 
 

@@ -26,7 +26,9 @@ _BAD_SAMPLES = re.compile(
     "many-to-many|multiple matches for labels|same labelset|duplicate (output |time )*(time)?series|too many samples"
 )
 _TOO_MUCH = re.compile("exceed|timed out|too many points|cannot select more than|not enough memory")
-_VICTORIA_PREAMBLE = re.compile(r'^error when executing query=".*?" (on|for) .*?\): (cannot execute query: )?')
+_VICTORIA_PREAMBLE = re.compile(
+    r'^error when executing query=".*?" (on|for) .*?\): (cannot execute query: )?'
+)
 
 
 class Unavailable(SourceError):
@@ -89,7 +91,9 @@ class Api:
         data = self._ask("query", {"query": "time()"})["data"]
         try:
             # VictoriaMetrics gives a vector, whose value is held back by its own wait for late samples.
-            now, evaluated = data["result"][0]["value"] if data.get("resultType") == "vector" else data["result"]
+            now, evaluated = (
+                data["result"][0]["value"] if data.get("resultType") == "vector" else data["result"]
+            )
             return min(float(now) - self._settings.delay, float(evaluated))
         except (LookupError, TypeError, ValueError):
             raise Unavailable(f"{self.url} did not answer the query time() with a time.") from None

@@ -35,7 +35,9 @@ class PrometheusSettings(BaseModel):
     backfill: Duration = Field(28 * 86400.0, description="How much history to learn from first.")
     delay: Duration = Field(30.0, description="How long to wait for late samples.")
     timeout: Annotated[Duration, Field(gt=0)] = Field(120.0, description="How long to wait for an answer.")
-    allow_partial: bool = Field(False, description="Learn answers that lack a store's data, or carry a warning.")
+    allow_partial: bool = Field(
+        False, description="Learn answers that lack a store's data, or carry a warning."
+    )
     token: SecretStr | None = Field(None, description="A bearer token.")
     token_file: Path | None = Field(None, description="A file with one, read for each request.")
     headers: dict[str, SecretStr] = Field({}, description="Further headers, such as X-Scope-OrgID.")

@@ -68,12 +68,12 @@ class PrometheusSource(LiveSource):
                     while done < latest and not stop.is_set():
                         batch = self._next_page(done, latest, backfilling)
                         done, failures, self._answered = batch.position["time"], 0, True
-                        self.up = not self._failed_steps
+                        self.reading = not self._failed_steps
                         yield batch
                 except Unavailable as error:
                     if not (self._patient or self._answered) or (self._once and failures >= 3):
                         raise
-                    self.up, failures = False, failures + 1
+                    self.reading, failures = False, failures + 1
                     self.fault("Failed requests, to be tried again", error)
                     stop.wait(min(0.25 * 2 ** min(failures, 10), LONGEST_PAUSE))
                     continue
@@ -81,7 +81,7 @@ class PrometheusSource(LiveSource):
                     self._end_backfill()
                 if self._once:
                     return
-                self.up, backfilling, failures = not self._failed_steps, False, 0
+                self.reading, backfilling, failures = not self._failed_steps, False, 0
                 stop.wait(min((latest + step - now) / 1000 - (time.monotonic() - asked), LONGEST_PAUSE))
 
     def _end_backfill(self) -> None:
