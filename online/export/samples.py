@@ -1,5 +1,6 @@
 """What one monitor or one fleet adds to a scrape."""
 
+from itertools import zip_longest
 from typing import get_args
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from online.export.labels import as_text, exportable
 from online.export.metrics import FROM_REPORT, Families
 from online.kernels.compiler.records import Vector
-from online.tracking.alerts.log import KINDS
+from online.tracking.alerts.model import KINDS
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.fleet.overview import (
     ALERTING,
@@ -67,7 +68,7 @@ def _add_stream(
         families.add(field, labels, getattr(report, field))
     for status in STATUSES:
         families.add("status", labels | {"status": status}, status == summary.status)
-    for kind, count in zip(KINDS, fired, strict=True):
+    for kind, count in zip_longest(KINDS, fired, fillvalue=0):
         families.add("alerts_total", labels | {"kind": kind}, count)
     _add_alerts(families, labels, summary, zeros=True)
 
@@ -101,7 +102,7 @@ def _add_totals(families: Families, base: Labels, fleet: Fleet, view: Overview) 
         "expired_streams_total": view.totals["expired_streams"],
         "pending_labels": len(fleet.pending.tickets),
         "expired_predictions_total": fleet.pending.expired,
-        "state_bytes": roster.bytes,
-        "capacity_used_ratio": max(len(view.keys) / roster.max_streams, roster.bytes / roster.max_bytes),
+        "state_bytes": fleet.nbytes,
+        "capacity_used_ratio": max(len(view.keys) / roster.max_streams, fleet.nbytes / roster.max_bytes),
     }.items():
         families.add(f"fleet_{name}", base, value)

@@ -10,6 +10,8 @@ from online.sources.base import Batch
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.tracker import Scores
 
+_FIRING = Scores._fields.index("firing")
+
 
 class Reread(Batch):
     """Timed events from a history that is read again. A stream learns only those after its last."""
@@ -33,16 +35,14 @@ def learn(fleet: Fleet, batch: Batch, parts: list[tuple[Indices, Rows]] | None =
                 fleet.set_labels(key, labels)
             except (ValueError, TypeError) as error:
                 refused.append((0, f"the labels of {key!r:.100}: {error}"))
-    learnt = Scores(*scores)
-    return Learnt(
-        learnt._replace(firing=np.nan_to_num(learnt.firing).astype(np.int64)), refused, batch.position
-    )
+    scores[_FIRING] = np.nan_to_num(scores[_FIRING])
+    return Learnt(Scores.of(scores), refused, batch.position)
 
 
 def _whole(fleet: Fleet, batch: Batch) -> list[tuple[Indices, Rows]]:
     if batch.keys is None or not len(batch):
         return []
-    part = Rows(batch.keys, batch.features, batch.target, batch.prediction, batch.time, batch.model_version)
+    part = Rows(batch.keys, batch.features, batch.target, batch.prediction, batch.times, batch.model_version)
     if not isinstance(batch, Reread):
         return [(np.arange(len(batch)), part)]
     rows = _not_learnt_yet(fleet, batch)
@@ -51,10 +51,6 @@ def _whole(fleet: Fleet, batch: Batch) -> list[tuple[Indices, Rows]]:
 
 def _not_learnt_yet(fleet: Fleet, batch: Batch) -> Indices:
     assert batch.keys is not None and batch.time is not None
-    roster = fleet.roster
-    last = {
-        key: roster.trackers[roster.slots[key]].stream.history.last_time if key in fleet else np.nan
-        for key in batch.keys.unique()
-    }
+    last = {key: fleet.tracker(key).last_time if key in fleet else np.nan for key in batch.keys.unique()}
     learnt_until = np.rint(batch.keys.replace_strict(last).to_numpy() * 1e6)
     return np.flatnonzero(~(batch.time.astype(np.int64) <= learnt_until))
