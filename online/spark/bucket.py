@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from online.features.times import Times, readable_times
 from online.state.archive import StateError
-from online.tracking.alerts.model import Alert
+from online.tracking.fleet.batch import AlertChange
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.fleet.roster import CapacityError
 from online.tracking.settings import FleetSettings
@@ -44,12 +44,11 @@ class Bucket:
     """The fleet's note holds each key's latest order and its count of rows, so that the state is one file."""
 
     def __init__(self, job: Job, state: bytes | None = None) -> None:
-        self.job, self._changes = job, dict[tuple[str, str, int], Alert]()
+        self.job = job
         options: dict[str, Any] = job.settings.model_dump() | {
             "pages_per_week": job.settings.pages_per_week / job.buckets,
             "max_bytes": min(job.settings.max_bytes, MAX_BYTES),
             "threads": 1,  # Spark gives a task one core
-            "on_alert": self._note_alert,
         }
         if state is None:
             self.fleet = Fleet(**options)
@@ -65,9 +64,6 @@ class Bucket:
     def to_bytes(self) -> bytes:
         state = self.fleet.to_bytes({"buckets": self.job.buckets, "marks": self.marks})
         return pa.compress(state, CODEC, asbytes=True)
-
-    def _note_alert(self, key: str, alert: Alert) -> None:
-        self._changes[key, alert.kind, alert.start] = alert
 
     def score(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Learn rows that are sorted by order. Returns their shown columns and their results."""
@@ -90,7 +86,9 @@ class Bucket:
         scores, events = np.full((len(Scores._fields), len(rows)), np.nan), np.full(len(rows), -1)
         alerts = np.full(len(rows), None, object)
         if taken.any():
-            scores[:, taken] = self._learn(rows if taken.all() else rows[taken], times and times[taken])
+            scores[:, taken], changes = self._learn(
+                rows if taken.all() else rows[taken], times and times[taken]
+            )
             # Each key's rows in a run of their own, still in order.
             grouped = np.flatnonzero(taken)[np.argsort(codes[taken], kind="stable")]
             sizes = np.bincount(codes[taken], minlength=len(keys))
@@ -100,12 +98,12 @@ class Bucket:
             ends = order[grouped[(starts + sizes - 1)[moved]]].tolist()
             for code, end, count in zip(moved.tolist(), ends, (counts + sizes)[moved].tolist(), strict=True):
                 self.marks[keys[code]] = [end, count]
-            for (key, _, _), alert in self._changes.items():
-                code = names.get_loc(key)
-                at = (alert.start if alert.end is None else alert.end) - counts[code]
-                row = grouped[starts[code] + (at if 0 <= at < sizes[code] else sizes[code] - 1)]
-                alerts[row] = (f"{alerts[row][:-1]}," if alerts[row] else "[") + f"{alert.model_dump_json()}]"
-            self._changes.clear()
+            places = np.flatnonzero(taken)
+            for change in {
+                (c.key, c.alert.kind, c.alert.start): c for c in changes
+            }.values():  # the last of each
+                row, text = places[change.row], change.alert.model_dump_json()
+                alerts[row] = f"{alerts[row][:-1]},{text}]" if alerts[row] else f"[{text}]"
 
         scored = dict(zip(Scores._fields, scores, strict=True))
         outcome = np.select([~valid, late, np.isnan(scored["loss"])], [3, 2, 1], 0)
@@ -118,12 +116,12 @@ class Bucket:
         shown = {name: rows[name].array for name in rows.columns if name.startswith("shown")}
         return pd.DataFrame(shown | {name: results[name] for name in RESULTS | FURTHER_RESULTS}, copy=False)
 
-    def _learn(self, rows: pd.DataFrame, times: Times | None) -> Scores:
+    def _learn(self, rows: pd.DataFrame, times: Times | None) -> tuple[Scores, list[AlertChange]]:
         features = {name: _column(rows, f"x{place}") for place, name in enumerate(self.job.features)}
         X = pl.DataFrame(features) if features else None
         keys, y, given, versions = (_column(rows, name) for name in ("key", "y", "given", "version"))
         try:
-            return self.fleet.score_many(keys, X, y, given, times, versions)
+            return self.fleet.score_with_alerts(keys, X, y, given, times, versions)
         except CapacityError as error:
             advice = f"Spark keeps at most {MAX_BYTES:,} bytes for a bucket; past that, use more buckets"
             raise CapacityError(f"a bucket is full: {error}. {advice}") from None
