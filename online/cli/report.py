@@ -23,5 +23,6 @@ def history_for(path: Path, one_stream: bool) -> Limits:
 
 def write(fleet: Fleet, path: Path, title: str, facts: dict[str, Any]) -> None:
     assert isinstance(fleet, RecordingFleet)
-    write_report(fleet, path, title, list(input_lines(facts)))
+    doubts = [facts["blind_spot"]] if facts.get("blind_spot") else []
+    write_report(fleet, path, title, list(input_lines(facts)), doubts)
     say(f"The report is at {path.resolve().as_uri()}")

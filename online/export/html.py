@@ -11,14 +11,19 @@ from string import Template
 from typing import Any
 
 from online.export.labels import as_text
-from online.export.picture import picture_of
+from online.export.pages.listing import Listing
+from online.export.pages.picture import Picture
 from online.export.recording import RecordingFleet
-from online.tracking.fleet.overview import overview
+from online.tracking.report.verdict import STANDINGS
 
 ASSETS = Path(__file__).parent / "assets"
 # With Plotly's 4.7 MB, these keep a report under 10 MB.
-PICTURE_BYTES = 3_500_000
-LIST_BYTES = 800_000
+BRIEF_BYTES = 2_400_000
+CHART_BYTES = 2_400_000
+SKETCH_POINTS = 128
+POINT_BYTES = 36
+SCRIPTS = ("text.js", "charts.js", "plot.js", "zoom.js", "stream.js", "list.js")
+_ABRIDGED = "To stay small, this report has every chart only for its worst streams. Run this one alone to see its own."
 
 
 def as_json(value: Any) -> str:
@@ -30,7 +35,7 @@ def page(title: str, script: Path, data: Any = None, *, live: bool = False) -> s
     """The common charts and list, started by `script`. Only a live page may call its own server."""
     from plotly.offline import get_plotlyjs
 
-    own = (path.read_text("utf-8") for path in (ASSETS / "charts.js", ASSETS / "page.js", script))
+    own = (path.read_text("utf-8") for path in (*(ASSETS / name for name in SCRIPTS), script))
     scripts = [get_plotlyjs(), "\n".join(own)]
     hashes = (base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in scripts)
     policy = [
@@ -48,21 +53,43 @@ def page(title: str, script: Path, data: Any = None, *, live: bool = False) -> s
 
 
 def write_report(
-    fleet: RecordingFleet, path: str | os.PathLike[str], title: str = "Report", notes: Sequence[str] = ()
+    fleet: RecordingFleet,
+    path: str | os.PathLike[str],
+    title: str = "Report",
+    notes: Sequence[str] = (),
+    doubts: Sequence[str] = (),
 ) -> None:
-    """Write one self-contained file. Streams are listed worst first, and as many as fit get their charts."""
-    streams, pictures = [], list[Any]()
-    list_room, picture_room = LIST_BYTES, PICTURE_BYTES
+    """Write one self-contained file. `doubts` are sentences on input that was not used, for each verdict."""
     with fleet.lock:
-        view = overview(fleet)
-        for slot in view.ranking.tolist():
-            summary = view.summary(slot).model_dump(exclude={"labels", "last_seen"})
-            if (list_room := list_room - len(as_json(summary))) < 0:
+        listing, keys, streams, room = Listing(fleet), {}, [], BRIEF_BYTES
+        standings = listing.standings()
+        for slot in listing.ranking.tolist():
+            key = listing.view.keys[slot]
+            stream = listing.row(slot) | Picture(fleet, key).brief(listing.until, doubts)
+            if (room := room - len(as_json(stream))) < 0 and streams:
                 break
-            streams.append(summary)
-            if picture_room > 0 and (summary["key"] in fleet.history.pasts or fleet.history.free):
-                picture = picture_of(fleet, summary["key"])
-                if (picture_room := picture_room - len(as_json(picture))) > 0 or not pictures:
-                    pictures.append(picture)
-    data = {"streams": streams, "pictures": pictures, "statuses": view.statuses(), "notes": list(notes)}
+            standings[listing.standing(slot)] -= 1  # a verdict knows more than the list does
+            standings[stream["standing"]] += 1
+            keys[stream["key"]] = key
+            streams.append(stream)
+        streams.sort(key=lambda stream: STANDINGS.index(stream["standing"]))
+        _add_charts(fleet, [(keys[stream["key"]], stream) for stream in streams], room + CHART_BYTES)
+    data = {"streams": streams, "standings": standings, "notes": list(notes)}
     Path(path).write_bytes(page(title, ASSETS / "report.js", data).encode())
+
+
+def _add_charts(fleet: RecordingFleet, streams: list[tuple[str, dict[str, Any]]], room: int) -> None:
+    """The worst get everything, while that leaves the others room for a sketch or takes at most half."""
+    half = room // 2
+    for place, (key, stream) in enumerate(streams):
+        picture, others = Picture(fleet, key), len(streams) - place - 1
+        if not place or room > min(others * SKETCH_POINTS * POINT_BYTES, half):
+            more = picture.detail()
+        else:
+            more = picture.sketch(max(room // (others + 1) // POINT_BYTES, SKETCH_POINTS))
+            more["notes"] = [*stream["notes"], _ABRIDGED]
+        if (room := room - len(as_json(more))) < 0 and place:
+            for _, rest in streams[place:]:
+                rest["notes"] = [*rest["notes"], _ABRIDGED]
+            return
+        stream |= more

@@ -1,6 +1,10 @@
-"""A stream's rows for its charts, in a fixed number of bins. Each bin keeps its extremes, so no spike is lost."""
+"""A stream's events for its charts, in fixed room. Every point is a real event, with its own time and band.
 
-from math import inf, isnan, nan
+Each event is added. When the room is full, most give way: each run of events keeps its lowest and its highest,
+and the sharpest jumps and longest gaps keep the events on both of their sides.
+"""
+
+from math import inf, isnan, nan, sqrt
 from typing import Annotated, Any
 
 from online.kernels.batch import LOSS, LOWER, PREDICTION, UPPER
@@ -11,73 +15,116 @@ from online.kernels.linear.columns import usable
 from online.kernels.predict.intervals import DEFAULT_RUNG
 from online.kernels.stream import Stream
 
-# A bin: the time of its first row and the extremes of its targets, then sums, each with the count of its terms.
-TIME, LOWEST, HIGHEST, SCORED, TARGET_SUM, PREDICTION_SUM, BOUNDED, LOWER_SUM, UPPER_SUM = range(9)
-COLUMNS = 9
+# PAUSE is the seconds since the event before. EDGE is above 1 if the step from that event was a jump or a gap.
+# The last three are sums over the point and the events that gave way just before it.
+ROW, TIME, VALUE, EXPECTED, BAND_LOWER, BAND_UPPER, PAUSE, EDGE, SCORED, BIAS, ERROR = range(11)
+COLUMNS = 11
+
+RUNS, EDGES = 5 / 16, 1 / 8  # of the room; each takes two points, which leaves at least an eighth free
+GAP_STEPS = 5
+SHARPEST = 1e9  # a jump from a band of no width
 
 
 class Trace(Record):
-    room: int  # for bins; even
-    horizon: float  # seconds by the clock; once the bins cover more, old ones go instead of merging
-    since: float  # when the first bin began, by the clock
-    first: int  # the stream's row with which the first bin begins
-    rows: int  # held
-    width: int  # rows in a bin
-    due: int  # the stream's count of rows at which Python wants to hear
-    bins: Annotated[Matrix, "room", COLUMNS]
-
-
-@kernel
-def _make_room(trace: Trace, now: float) -> None:
-    bins, half = trace.bins, trace.room // 2
-    if now - trace.since > trace.horizon:
-        for i in range(half):
-            for column in range(COLUMNS):
-                bins[i][column] = bins[half + i][column]
-        trace.first += half * trace.width
-        trace.rows -= half * trace.width
-        trace.since = (trace.since + now) / 2
-        return
-    for i in range(half):
-        left, right = bins[2 * i], bins[2 * i + 1]
-        bins[i][TIME] = right[TIME] if isnan(left[TIME]) else left[TIME]
-        bins[i][LOWEST] = min(left[LOWEST], right[LOWEST])
-        bins[i][HIGHEST] = max(left[HIGHEST], right[HIGHEST])
-        for column in range(SCORED, COLUMNS):
-            bins[i][column] = left[column] + right[column]
-    trace.width *= 2
+    room: int
+    horizon: float  # seconds to keep. If it is finite, recent events get more of the room than old ones.
+    rows: int  # that the stream has had
+    due: int  # the count of rows at which Python wants to hear
+    timed: int  # 1 once an event has had a time of its own; until then the times are the clock's
+    count: int
+    points: Annotated[Matrix, "room", COLUMNS]
 
 
 @inline
-def _open_bin(trace: Trace, now: float) -> int:
-    """The bin of the next row."""
-    if trace.rows == trace.room * trace.width:
-        _make_room(trace, now)
-    index = trace.rows // trace.width
-    if trace.rows == index * trace.width:
-        sums = trace.bins[index]
-        sums[TIME], sums[LOWEST], sums[HIGHEST] = nan, inf, -inf
-        for column in range(SCORED, COLUMNS):
-            sums[column] = 0.0
-    return index
+def _first_within_horizon(trace: Trace, room: int) -> int:
+    """A slow stream keeps half the room, however old."""
+    points, count, first = trace.points, trace.count, 0
+    oldest = min(points[count - 1][TIME], points[count - 2][TIME]) - trace.horizon  # one time may be wild
+    while count - first > room // 2 and points[first][TIME] < oldest:
+        first += 1
+    return first
+
+
+@inline
+def _least_edge(trace: Trace, first: int, room: int) -> float:
+    least = 1.0
+    while True:
+        edges = 0
+        for i in range(first, trace.count):
+            edges += trace.points[i][EDGE] > least
+        if edges <= EDGES * room:
+            return least
+        least *= 2
+
+
+@kernel
+def _thin(trace: Trace, room: int) -> None:
+    """Runs are aligned and a power of two long, so that the extremes of a longer one are still there."""
+    points, count = trace.points, trace.count
+    first = _first_within_horizon(trace, room)
+    least, newest = _least_edge(trace, first, room), points[count - 1][ROW]
+    span = newest - points[first][ROW] + 1
+    start, kept, width = first, 0, 1 << 60
+    while start < count:
+        wanted = span if trace.horizon == inf else 2 * sqrt(span * (newest - points[start][ROW] + 1))
+        while width > 1 and width // 2 * RUNS * room >= wanted:
+            width //= 2
+        end = (int(points[start][ROW]) & -width) + width
+        stop = low = high = start
+        while stop < count and points[stop][ROW] < end:
+            low = stop if points[stop][VALUE] < points[low][VALUE] else low
+            high = stop if points[stop][VALUE] > points[high][VALUE] else high
+            stop += 1
+        for i in range(start, stop):
+            extreme = i == low or i == high
+            if extreme or i == first or i == count - 1 or max(points[i][EDGE], points[i + 1][EDGE]) > least:
+                for column in range(COLUMNS if kept < i else 0):
+                    points[kept][column] = points[i][column]
+                kept += 1
+            else:
+                for column in range(SCORED, COLUMNS):
+                    points[i + 1][column] += points[i][column]
+        start = stop
+    trace.count = kept
+
+
+@inline
+def _edge(oldest: Vector, before: Vector, point: Vector) -> float:
+    jump = abs((point[VALUE] - point[EXPECTED]) - (before[VALUE] - before[EXPECTED]))
+    width = before[BAND_UPPER] - before[BAND_LOWER]
+    step = (before[TIME] - oldest[TIME]) / max(before[ROW] - oldest[ROW], 1.0)
+    edge = jump / width if jump > width else 0.0
+    if point[PAUSE] > GAP_STEPS * step > 0:
+        edge = max(edge, point[PAUSE] / (GAP_STEPS * step))
+    return min(edge, SHARPEST)
 
 
 @inline
 def _add(
-    sums: Vector, time: float, y: float, prediction: float, loss: float, lower: float, upper: float
+    trace: Trace, time: float, now: float, y: float, error: float, expected: float, lower: float, upper: float
 ) -> None:
-    if isnan(sums[TIME]):
-        sums[TIME] = time
-    if usable(y):  # also one that was too absurd to learn
-        sums[LOWEST], sums[HIGHEST] = min(sums[LOWEST], y), max(sums[HIGHEST], y)
-    if not isnan(loss):
-        sums[SCORED] += 1
-        sums[TARGET_SUM] += y
-        sums[PREDICTION_SUM] += prediction
-        if upper - lower < inf:
-            sums[BOUNDED] += 1
-            sums[LOWER_SUM] += lower
-            sums[UPPER_SUM] += upper
+    """A target too absurd to learn is drawn, but has no `error`."""
+    trace.rows += 1
+    if not usable(y):
+        return
+    if not (trace.timed or isnan(time)):  # the clock's times would not line up with these
+        trace.timed, trace.count = 1, 0
+    if trace.count == trace.room:
+        _thin(trace, trace.room)
+    point, before = trace.points[trace.count], trace.points[max(trace.count - 1, 0)]
+    point[TIME] = now if not trace.timed else before[TIME] if isnan(time) else time
+    point[ROW], point[VALUE], point[PAUSE] = trace.rows - 1, y, point[TIME] - before[TIME]
+    point[EXPECTED], point[BAND_LOWER], point[BAND_UPPER] = expected, lower, upper
+    point[EDGE] = _edge(trace.points[0], before, point)
+    point[SCORED], point[BIAS], point[ERROR] = (0.0, 0.0, 0.0) if isnan(error) else (1.0, error, abs(error))
+    trace.count += 1
+
+
+@entry("void(float64[::1], int64)")
+def thin(trace_words: Words, room: int) -> None:
+    """Leave at most `room` points, which must be 64 or more."""
+    if Trace(trace_words).count > room:
+        _thin(Trace(trace_words), room)
 
 
 @entry("boolean(float64[::1], float64[::1], float64[::1], float64)")
@@ -86,9 +133,9 @@ def trace_event(trace_words: Words, words: Words, event_words: Words, now: float
     trace, stream, event = Trace(trace_words), Stream(words), Event(event_words)
     prediction, reach = event.served.prediction, event.served.scale * stream.bands.multipliers[DEFAULT_RUNG]
     lower, upper = max(prediction - reach, stream.lowest), min(prediction + reach, stream.highest)
-    _add(trace.bins[_open_bin(trace, now)], event.time, event.y, prediction, event.loss, lower, upper)
-    trace.rows += 1
-    return trace.first + trace.rows >= trace.due
+    error = nan if isnan(event.loss) else event.y - prediction
+    _add(trace, event.time, now, event.y, error, prediction, lower, upper)
+    return trace.rows >= trace.due
 
 
 @entry(
@@ -101,14 +148,9 @@ def trace_rows(
     """Each of `runs` is a trace's place in the pool, and the start and the stop of its rows in `order`."""
     for run in range(len(runs)):
         trace = Trace(pool[runs[run, 0]])
-        position, stop = runs[run, 1], runs[run, 2]
-        while position < stop:
-            index = _open_bin(trace, now)
-            count = min(stop - position, (index + 1) * trace.width - trace.rows)
-            for at in range(position, position + count):
-                row = order[at]
-                time, prediction = times[row] if len(times) else nan, scores[PREDICTION, row]
-                lower, upper = scores[LOWER, row], scores[UPPER, row]
-                _add(trace.bins[index], time, y[row], prediction, scores[LOSS, row], lower, upper)
-            position += count
-            trace.rows += count
+        for position in range(runs[run, 1], runs[run, 2]):
+            row = order[position]
+            time = times[row] if len(times) else nan
+            error = nan if isnan(scores[LOSS, row]) else y[row] - scores[PREDICTION, row]
+            expected, lower, upper = scores[PREDICTION, row], scores[LOWER, row], scores[UPPER, row]
+            _add(trace, time, now, y[row], error, expected, lower, upper)

@@ -2,7 +2,7 @@
 
 import gzip
 import hashlib
-from contextlib import suppress
+import time
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,11 +10,15 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
+from online.export.history import LIVE
 from online.export.html import as_json, page
-from online.export.picture import picture_of
+from online.export.pages.listing import Listing
+from online.export.pages.picture import Picture
+from online.export.recording import RecordingFleet
 from online.service.bodies import MAX_PAGE
-from online.tracking.fleet.overview import overview
 from online.tracking.fleet.roster import MAX_KEY
+
+NAMED = 3  # streams in the summary
 
 # These serve only the page, and change with it.
 router = APIRouter(include_in_schema=False)
@@ -44,13 +48,30 @@ def live_view(
     search: Annotated[str, Query(max_length=MAX_KEY)] = "",
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50,
 ) -> Response:
-    """The list, and the picture of one stream: by default the worst. A stream that is gone has none."""
-    fleet = request.app.state.store.state.fleet
-    view = overview(fleet)
-    if stream is None and view.keys:
-        stream = view.keys[view.ranking[0]]
-    answer: dict[str, Any] = view.page(0, limit, search).model_dump() | {"statuses": view.statuses()}
-    answer["picture"] = None
-    with suppress(KeyError):
-        answer["picture"] = None if stream is None else picture_of(fleet, stream)
+    """The list, and the picture of one stream: by default the worst that matches. One that is gone has none."""
+    began, fleet = time.thread_time(), request.app.state.store.state.fleet
+    listing = Listing(fleet, LIVE.horizon)
+    ranking = listing.ranking
+    matching = {each.key for each in listing.view.page(0, len(ranking), search).streams}
+    found = ranking[[listing.view.keys[slot] in matching for slot in ranking]]
+    if stream is None and len(ranking):
+        stream = listing.view.keys[found[0] if len(found) else ranking[0]]
+    answer = {
+        "streams": [listing.row(slot) for slot in found[:limit].tolist()],
+        "total": len(found),
+        "worst": [listing.row(slot) for slot in ranking[:NAMED].tolist()],
+        "standings": listing.standings(),
+        "picture": None if stream is None else _picture(fleet, stream),
+        "needsToken": "authorization" in request.headers,
+        "seconds": time.thread_time() - began,
+    }
     return Response(as_json(answer), media_type="application/json", headers={"cache-control": "no-store"})
+
+
+def _picture(fleet: RecordingFleet, key: str) -> dict[str, Any] | None:
+    with fleet.lock:
+        if key not in fleet:
+            return None
+        fleet.look_at(key)
+        picture = Picture(fleet, key, by_clock=True)
+    return picture.brief() | picture.detail()

@@ -1,106 +1,399 @@
-"""A Report in plain words, for the pages and for a notebook."""
+"""What happened to a stream, when, and how bad it was: for the command line, the pages and a notebook."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from heapq import nlargest
 from html import escape
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
-from online.tracking.alerts.log import Alert
+import numpy as np
+
+from online.tracking.alerts.model import Alert
 from online.tracking.report.report import Report
+from online.tracking.status import STALE_GAPS
+
+Standing = Literal[
+    "paging", "alerting", "no_data", "ended", "stopped", "advice", "spiked", "partial", "ok", "warming_up"
+]
+STANDINGS: tuple[Standing, ...] = get_args(Standing)  # worst first
 
 MATERIAL = 0.05  # of the loss
+NEGLIGIBLE = 0.01  # of the events
+SHORTEST_GAP = 900.0  # seconds that are worth telling
+TOLD_INCIDENTS = 3
 SHOWN_ALERTS = 5
 
 
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
+_TITLES = {"noise": "larger errors", "spike": "spike", "input": "broken input", "version": "worse version"}
+
+
+def number(value: float, digits: int = 3) -> str:
+    """With an exponent only if it would be too long to read without."""
+    if value and not 1e-5 <= abs(value) < 1e15:
+        return f"{value:.{digits}g}"
+    if abs(value) >= 10 ** (digits - 1):
+        return f"{value:,.0f}"
+    return f"{float(f'{value:.{digits}g}') + 0:,.{digits + 5}f}".rstrip("0").rstrip(".")
+
+
+def apart(first: float, second: float) -> tuple[str, str]:
+    """Two numbers, with enough digits to differ."""
+    digits = next((n for n in range(3, 16) if number(first, n - 1) != number(second, n - 1)), 3)
+    return number(first, digits), number(second, digits)
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,g} {noun}s" if count % 1 else f"{int(count):,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    unit, size = next(((u, s) for u, s in _UNITS if seconds >= 3 * s or seconds == s), _UNITS[-1])
+    return counted(np.round(seconds / size, int(seconds < 10 * size)), unit)
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d} {_on_the_clock(time)} {time:%Z}"
+
+
+def span(start: datetime, end: datetime) -> str:
+    if start == end or start.utcoffset() != end.utcoffset():
+        return " to ".join(dict.fromkeys([moment(start), moment(end)]))
+    day = f"{end:%Y-%m-%d} " * (start.date() != end.date())
+    return f"{start:%Y-%m-%d} {_on_the_clock(start)} to {day}{_on_the_clock(end)} {end:%Z}"
+
+
+def _on_the_clock(time: datetime) -> str:
+    return f"{time:%H:%M:%S}".removesuffix(":00")
+
+
+def is_advice(alert: Alert, watching: bool) -> bool:
+    """The model could be better, but its loss has not risen."""
+    return watching and alert.kind == "excess_loss" and not alert.pages
+
+
+def title_of(alert: Alert, watching: bool) -> str:
+    if alert.kind != "excess_loss":
+        return _TITLES[alert.kind]
+    if watching:
+        return "correctable error" if is_advice(alert, watching) else "risen error"
+    return {"up": "rise", "down": "fall", None: "change"}[alert.direction]
+
+
+def size_of(alert: Alert) -> str:
+    if alert.observed is None or alert.expected is None or alert.observed == alert.expected:
+        return ""
+    return "{} where {} was expected".format(*apart(alert.observed, alert.expected))
+
+
+class Episode:
+    """From the onset of one alert to the end of the same or a later one: in times if they mean something.
+
+    The clock's times do only for events that were learnt as they happened, which is what `by_clock` says.
+    """
+
+    def __init__(self, first: Alert, last: Alert, by_clock: bool) -> None:
+        dated = first.timed or by_clock
+        self.began, self.end = first.start if first.began is None else first.began, last.end
+        self.began_time = (first.began_time or first.start_time) if dated else None
+        # A spike's alert stays open for a while after it.
+        if last.kind == "spike":
+            self.end, self.end_time = last.start, last.start_time if dated else None
+        else:
+            self.end_time = last.end_time if dated else None
+        if self.began_time and self.end_time:  # the times may be out of order
+            self.end_time = max(self.began_time, self.end_time)
+
+    @property
+    def onset(self) -> str:
+        return moment(self.began_time) if self.began_time else f"event {self.began:,}"
+
+    @property
+    def when(self) -> str:
+        if self.end is None:
+            return f"since {self.onset}"
+        if self.began_time and self.end_time:
+            return span(self.began_time, self.end_time)
+        return self.onset if self.end == self.began else f"events {self.began:,} to {self.end:,}"
+
+    @property
+    def lasted(self) -> str:
+        if self.end is None:
+            return "still firing"
+        if self.began_time and self.end_time and self.end_time > self.began_time:
+            return duration((self.end_time - self.began_time).total_seconds())
+        return counted(max(self.end - self.began, 1), "event")
+
+
 class Verdict(NamedTuple):
+    standing: Standing
     headline: str
     details: list[str]
     figures: dict[str, str]
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+def longest_usual_gap(span: Any, events: Any) -> Any:
+    """Events that come at random, so many in so many seconds, leave a longer gap in under 1% of streams."""
+    return span / np.maximum(events - 1, 1) * (STALE_GAPS + np.log(np.maximum(events, 1)))
 
 
-def verdict_of(report: Report, alerts: Sequence[Alert]) -> Verdict:
-    headline, details = _judgement(report, alerts)
-    figures = {"Events": f"{report.events:,}"} | (
-        {"Skipped": f"{report.skipped:,}"} if report.skipped else {}
+def is_gap(seconds: Any, span: Any, events: Any) -> Any:
+    return (events > 1) & (seconds > np.maximum(longest_usual_gap(span, events), SHORTEST_GAP))
+
+
+def worth_telling(alerts: Sequence[Alert]) -> list[Alert]:
+    """A spike that turned out to be the start of something longer is told by the alert that follows it."""
+    return [alert for alert in alerts if (alert.kind, alert.outcome) != ("spike", "worsened")]
+
+
+class Story:
+    """A stream's alerts, sorted by what they mean to a reader."""
+
+    def __init__(self, alerts: Sequence[Alert], watching: bool) -> None:
+        alerts = [alert for alert in worth_telling(alerts) if alert.outcome != "ignored"]
+        self.spikes = [alert for alert in alerts if alert.kind == "spike"]
+        self.advice = [alert for alert in alerts if is_advice(alert, watching) and alert.end is None]
+        self.incidents: list[list[Alert]] = []  # each a run of alerts that overlap or follow at once
+        reach = -1.0
+        for alert in alerts:
+            if alert.kind != "spike" and not is_advice(alert, watching):
+                if alert.start > reach:
+                    self.incidents.append([])
+                self.incidents[-1].append(alert)
+                reach = max(reach, np.inf if alert.end is None else alert.end)
+        self.firing = [alert for incident in self.incidents[-1:] for alert in incident if alert.end is None]
+
+    def standing(self, stopped: bool, otherwise: Standing) -> Standing:
+        if otherwise == "no_data":
+            return otherwise
+        if self.firing and not stopped:
+            return "paging" if any(alert.pages for alert in self.firing) else "alerting"
+        if stopped or self.incidents:
+            return "stopped" if stopped else "ended"
+        return "advice" if self.advice else "spiked" if self.spikes else otherwise
+
+
+def severity(incident: Sequence[Alert]) -> tuple[bool, float]:
+    """Whether it paged, then its length in events."""
+    return any(alert.pages for alert in incident), sum(
+        (alert.end or np.inf) - alert.start for alert in incident
     )
-    for label, value in {
+
+
+def verdict_of(
+    report: Report,
+    alerts: Sequence[Alert],
+    *,
+    until: datetime | None = None,
+    doubts: Sequence[str] = (),
+    by_clock: bool = False,
+) -> Verdict:
+    """`until` is when the whole input ended, and `doubts` are sentences on parts of it that were not used.
+
+    `by_clock` dates events without times by when they were learnt, which suits only those learnt as they came.
+    """
+    teller = _Teller(report, Story(alerts, report.mode == "watching"), by_clock)
+    stop, unseen = teller.early_stop(until), [*doubts, *teller.gap(), *_left_out(report)]
+    calm: Standing = "partial" if unseen else "warming_up" if report.loss is None else "ok"
+    standing = teller.story.standing(bool(stop), "no_data" if report.status == "no_data" else calm)
+    if standing == "partial":
+        sentence = unseen.pop(0)
+        headline = f"No alert is firing, but {sentence[:1].lower()}{sentence[1:]}"
+    else:
+        headline = stop if standing == "stopped" else teller.headline(standing)
+    details = [*teller.alerts(), *unseen, *teller.extent(standing), *_account(report)]
+    return Verdict(standing, headline, details, _figures(report))
+
+
+class _Teller:
+    def __init__(self, report: Report, story: Story, by_clock: bool) -> None:
+        self.report, self.story, self.by_clock = report, story, by_clock
+        self.watching = report.mode == "watching"
+
+    def headline(self, standing: Standing) -> str:
+        report, story = self.report, self.story
+        if standing == "no_data":
+            if not report.events:
+                return "There is no usable data yet."
+            last = f" The last was at {moment(report.last_time)}." if report.last_time else ""
+            return f"No usable data is coming in.{last}"
+        if story.firing:
+            return self._present(max(story.firing, key=lambda a: (a.pages, a.kind in ("input", "version"))))
+        if story.incidents:
+            return self._past(story.incidents)
+        if story.advice:
+            share = report.correctable_share or story.advice[-1].share or 0
+            return f"The model could be better: a correction would cut its recent loss by {share:.0%}."
+        if story.spikes:
+            return self._spikes()
+        return "It is too early to say." if standing == "warming_up" else _at_peace(report)
+
+    def alerts(self) -> Iterator[str]:
+        story = self.story
+        ended = story.incidents[: -1 if story.firing else None]
+        worst = nlargest(TOLD_INCIDENTS, reversed(ended), key=severity)
+        for alert in story.firing:
+            yield alert.message
+        if story.firing and ended:
+            yield f"Before this there {'was' if len(ended) == 1 else 'were'} {counted(len(ended), 'incident')}."
+        for incident in () if story.firing else sorted(worst, key=lambda incident: incident[0].start):
+            when = "" if len(ended) == 1 else f"{_capital(self._episode(incident).when)}: "
+            yield when + max(incident[::-1], key=lambda alert: alert.pages).message
+        for alert in story.advice:
+            yield f"Advice {self._episode([alert]).when}, which pages nobody: {alert.message}"
+        if story.spikes and (story.incidents or story.advice):
+            yield self._spikes()
+
+    def early_stop(self, until: datetime | None) -> str:
+        last = self.report.last_time
+        if not (last and until and self._is_gap(early := (until - last).total_seconds())):
+            return ""
+        return f"It stopped at {moment(last)}, {duration(early)} before the end of the input."
+
+    def gap(self) -> Iterator[str]:
+        if (gap := self.report.longest_gap) and self._is_gap(seconds := (gap[1] - gap[0]).total_seconds()):
+            yield f"There were no events for {duration(seconds)}, from {span(*gap)}."
+
+    def extent(self, standing: Standing) -> Iterator[str]:
+        report = self.report
+        if standing == "warming_up":
+            yield f"Warm-up takes {report.warmup:,} events, and it has had {report.events:,}."
+        elif standing == "ok" and report.first_time and report.last_time:
+            yield f"No incident from {span(report.first_time, report.last_time)}."
+
+    def _is_gap(self, seconds: float) -> bool:
+        first, last = self.report.first_time, self.report.last_time
+        return bool(first and last and is_gap(seconds, (last - first).total_seconds(), self.report.events))
+
+    def _episode(self, alerts: Sequence[Alert]) -> Episode:
+        last = max(alerts, key=lambda alert: np.inf if alert.end is None else alert.end)
+        return Episode(alerts[0], last, self.by_clock)
+
+    def _present(self, alert: Alert) -> str:
+        same = [each for each in self.story.incidents[-1] if each.kind == alert.kind]
+        since = self._episode([a for a in same if a.direction == alert.direction]).when
+        if alert.kind == "input":
+            return f"The input {', '.join(alert.features[:1])} has been broken {since}."
+        if alert.kind == "version":
+            return f"Version {alert.model_version} has done worse {since}."
+        if self.watching or alert.kind == "noise":
+            where = f", for {alert.segment}" if alert.segment else ""
+            return f"The errors have been larger {since}{where}."
+        size = f": at worst {size_of(alert)}" if size_of(alert) else ""
+        return f"The value has been {alert.direction or 'unusual'} {since}{size}."
+
+    def _past(self, incidents: list[list[Alert]]) -> str:
+        episode, alert = self._episode(incidents[-1]), incidents[-1][-1]
+        if len(incidents) > 1:
+            return (
+                f"There were {len(incidents):,} incidents, the last from {episode.when}. None is firing now."
+            )
+        what = f"{title_of(alert, self.watching)}, from {episode.when} ({episode.lasted})"
+        ending = "It is the new normal." if alert.outcome == "settled" else "It is over."
+        return f"There was one incident: {'' if alert.kind == 'noise' else 'a '}{what}. {ending}"
+
+    def _spikes(self) -> str:
+        spikes = self.story.spikes
+        worst = max(spikes, key=lambda alert: abs((alert.observed or 0) - (alert.expected or 0)))
+        which = "was a spike" if len(spikes) == 1 else f"were {len(spikes):,} spikes, the largest"
+        return f"There {which} at {self._episode([worst]).onset}: {size_of(worst)}."
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _left_out(report: Report) -> Iterator[str]:
+    rows = report.events + report.skipped
+    if report.skipped:
+        yield f"It skipped {report.skipped:,} of {counted(rows, 'event')}, for a missing or absurd value."
+    if report.other_levels > NEGLIGIBLE * rows:
+        yield f"{counted(report.other_levels, 'text value')} came past the cap on levels, and were not told apart."
+
+
+def _avoidable(report: Report) -> float:
+    """The share of the loss that the best linear model would have saved; below 0 if it would have lost more."""
+    if not report.loss or report.hindsight_loss is None or report.excess_loss is None:
+        return 0.0
+    return (max(report.excess_loss, 0) + min(report.loss - report.hindsight_loss, 0)) / report.loss
+
+
+def _best(report: Report) -> str:
+    return "linear correction" if report.mode == "watching" else "fixed linear model"
+
+
+def _at_peace(report: Report) -> str:
+    if report.exact_fit:
+        return "A linear model reproduces the target exactly."
+    if report.mode == "watching" and (share := report.correctable_share or 0) > 2 * MATERIAL:
+        return f"No alert is firing, but a correction would have cut recent loss by {share:.0%}."
+    if _avoidable(report) > MATERIAL:
+        return f"No alert is firing, but in hindsight {_avoidable(report):.0%} of the loss was avoidable."
+    if _avoidable(report) < -MATERIAL:
+        return f"All is well: the predictions beat every {_best(report)}."
+    return f"All is well: no {_best(report)} would have done much better."
+
+
+def _account(report: Report) -> Iterator[str]:
+    """The floor is linear, so it says nothing of what another kind of model could do."""
+    if report.loss is None or report.hindsight_loss is None or report.exact_fit:
+        return
+    share, best = _avoidable(report), f"the best {_best(report)} in hindsight"
+    if share > MATERIAL:
+        yield f"Since warm-up, {best} would have avoided {share:.0%} of the loss."
+    elif share < -MATERIAL:
+        less = 1 - report.loss / report.hindsight_loss
+        yield f"Since warm-up, the predictions beat the linear floor: they lost {less:.0%} less than {best}."
+    elif not report.firing:  # an alert is about recent events, which sums over the whole stream hardly show
+        yield f"Since warm-up, the loss is near that of {best}. A nonlinear one may still do better."
+
+
+def _figures(report: Report) -> dict[str, str]:
+    figures = {"Events": f"{report.events:,}"}
+    if report.skipped:
+        figures["Skipped"] = f"{report.skipped:,}"
+    if report.mode == "watching":
+        day = report.recent.get("24h")
+        errors, period = (day, "last 24 h") if day and day.events else (report.totals, "all events")
+        for name, value in {"MAE": errors.mae, "RMSE": errors.rmse, "Bias": errors.bias}.items():
+            if value is not None:
+                figures[f"{name}, {period}"] = number(value)
+        if report.correctable_share is not None:
+            figures["A correction cuts the loss by"] = f"{max(report.correctable_share, 0):.0%}"
+    elif report.value is not None and report.expected is not None:
+        figures["Latest value"], figures["Expected"] = apart(report.value, report.expected)
+        if report.band:
+            figures["Expected band"] = " to ".join(apart(*report.band))
+    return figures
+
+
+def ledger_figures(report: Report) -> dict[str, str]:
+    """The papers' figures, since warm-up."""
+    figures = {
         f"Loss (α = {report.alpha:g})": report.loss,
         "Floor": report.hindsight_loss,
         "Price of learning": report.price_of_learning,
         "Excess": report.excess_loss,
         "Risk radius": report.risk_radius,
-    }.items():
-        if value is not None:
-            figures[label] = number(value)
-    if report.correctable_share is not None:
-        figures["Correctable share"] = f"{round(100 * report.correctable_share)}%"
-    return Verdict(headline, details, figures)
-
-
-def _judgement(report: Report, alerts: Sequence[Alert]) -> tuple[str, list[str]]:
-    if report.status == "no_data":
-        return "No usable data is coming in." if report.events else "There is no usable data yet.", []
-    firing = [alert for alert in alerts if alert.end is None]
-    changes = [alert for alert in alerts if alert.kind != "spike"]
-    if report.loss is None and not firing:
-        return "It is too early to say.", [
-            f"Warm-up takes {report.warmup:,} events, and {report.events:,} have come."
-        ]
-    overall, account = _account(report)
-    if firing:
-        headlines = {
-            "excess_loss": "The model's recent loss is partly avoidable."
-            if report.mode == "watching"
-            else "The stream has changed.",
-            "noise": "The errors have grown.",
-            "spike": "The stream has just had a spike.",
-        }
-        headline = headlines[min(alert.kind for alert in firing)]
-        return headline, [*(f"Alert at event {a.start:,}: {a.message}" for a in firing), *account]
-    if changes:
-        times = "once" if len(changes) == 1 else f"{len(changes):,} times"
-        latest = f"Alert at event {changes[-1].start:,}: {changes[-1].message}"
-        return f"The stream changed {times}. No alert is firing now.", [latest, *account]
-    return overall, account
-
-
-def _account(report: Report) -> tuple[str, list[str]]:
-    loss, floor, excess = report.loss, report.hindsight_loss, report.excess_loss
-    if loss is None or floor is None or excess is None:
-        return "", []
-    if report.exact_fit:
-        return "A linear model reproduces the target exactly.", []
-    best = "linear correction" if report.mode == "watching" else "fixed linear model"
-    sums = f"The loss since warm-up is {number(loss)}. The best {best} in hindsight has {number(floor)}"
-    if excess > MATERIAL * loss:
-        share = f"{excess / loss:.0%}"
-        return f"In hindsight, {share} of the loss was avoidable.", [
-            f"{sums}. After the price of learning, {share} of the loss is excess."
-        ]
-    if floor - loss > MATERIAL * loss:
-        return f"All is well: the predictions beat every {best}.", [
-            f"{sums}: the predictor did better by adapting."
-        ]
-    # A firing alert is about recent events, which sums over the whole stream hardly show.
-    ending = ", but these sums react slowly." if report.firing else ", so little of it was avoidable."
-    return f"All is well: no {best} would have done much better.", [sums + ending]
+    }
+    return {name: number(value) for name, value in figures.items() if value is not None}
 
 
 def as_html(report: Report, alerts: Sequence[Alert]) -> str:
     """For a notebook: no script and no colours of its own, so that it suits any theme."""
-    headline, details, figures = verdict_of(report, alerts)
-    lines = [*details, *report.notes]
-    recent = [f"{a.kind} at event {a.start:,}: {a.message}" for a in reversed(alerts[-SHOWN_ALERTS:])]
+    _, headline, details, figures = verdict_of(report, alerts)
+    figures |= ledger_figures(report)
+    recent = [
+        f"{_capital(title_of(alert, report.mode == 'watching'))}, {Episode(alert, alert, False).when}: {alert.message}"
+        for alert in worth_telling(alerts)[: -SHOWN_ALERTS - 1 : -1]
+    ]
 
     def each(tag: str, texts: Sequence[str]) -> str:
         return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
 
     return (
         '<div class="tex2jax_ignore mathjax_ignore">'  # or two dollar signs in a name would start a formula
-        f"<p>{each('strong', [headline])}</p>{each('p', lines)}"
+        f"<p>{each('strong', [headline])}</p>{each('p', [*details, *report.notes])}"
         f"<table><tr>{each('th', list(figures))}</tr><tr>{each('td', list(figures.values()))}</tr></table>"
         f"<ul>{each('li', recent)}</ul></div>"
     )

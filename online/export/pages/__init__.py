@@ -1,0 +1,1 @@
+"""What the report and the live page are given to show."""

@@ -1,0 +1,79 @@
+"""A fleet's streams, worst first, also by what has happened to them and is over."""
+
+from datetime import UTC, datetime
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from online.export.labels import as_text
+from online.tracking.fleet.fleet import Fleet
+from online.tracking.fleet.overview import overview
+from online.tracking.report.verdict import (
+    STANDINGS,
+    Episode,
+    Standing,
+    Story,
+    counted,
+    is_gap,
+    severity,
+    title_of,
+)
+from online.tracking.status import NO_DATA, WARMING_UP
+
+SHARE_STEPS = 5  # or streams that are much alike would keep changing places
+
+
+class Listing:
+    """For a finished input; or, given `recent` seconds, for a live fleet, whose older alerts no longer count."""
+
+    def __init__(self, fleet: Fleet, recent: float = inf) -> None:
+        self.view = view = overview(fleet)
+        self._live = recent < inf
+        with fleet.lock:
+            self._watching = np.array(
+                [key in fleet and fleet.tracker(key).watching for key in view.keys], bool
+            )
+        end = np.fmax.reduce(view.last_time, initial=-inf)
+        self.until = datetime.fromtimestamp(end, UTC) if end > -inf and not self._live else None
+        stopped = is_gap(end - view.last_time, view.events * 3600, view.events) & (not self._live)
+        cases = {
+            "no_data": view.status == NO_DATA,
+            "stopped": stopped,
+            "warming_up": view.status == WARMING_UP,
+        }
+        self._ranks = np.select(
+            list(cases.values()), list(map(STANDINGS.index, cases)), STANDINGS.index("ok")
+        )
+        self._stories: dict[int, Story] = {}
+        paged, lengths = np.zeros((2, len(view.keys)))
+        for slot in np.flatnonzero(view.fired.any(axis=0) | (view.firing > 0)).tolist():
+            with fleet.lock:
+                alerts = fleet.alerts(view.keys[slot]) if view.keys[slot] in fleet else []
+            oldest = np.nan_to_num(view.last_time[slot], nan=view.last_seen[slot]) - recent
+            alerts = [a for a in alerts if a.end_time is None or a.end_time.timestamp() >= oldest]
+            story = self._stories[slot] = Story(alerts, self._watching[slot])
+            self._ranks[slot] = STANDINGS.index(story.standing(stopped[slot], self.standing(slot)))
+            paged[slot], lengths[slot] = max(map(severity, story.incidents), default=(False, 0))
+        shares = np.floor(SHARE_STEPS * np.nan_to_num(view.share).clip(0, 1)) * self._watching
+        self.ranking = np.lexsort([-shares, -lengths, -paged, self._ranks])
+
+    def standing(self, slot: int) -> Standing:
+        return STANDINGS[self._ranks[slot]]
+
+    def standings(self) -> dict[Standing, int]:
+        return dict(zip(STANDINGS, np.bincount(self._ranks, minlength=len(STANDINGS)).tolist(), strict=True))
+
+    def row(self, slot: int) -> dict[str, Any]:
+        summary, remark = self.view.summary(slot), counted(self.view.events[slot], "event")
+        if (story := self._stories.get(slot)) and story.incidents:
+            worst = max(story.incidents, key=severity)
+            episode = Episode(worst[0], worst[-1], self._live)
+            title = title_of(worst[-1], self._watching[slot])
+            remark = f"{title} {episode.when}" if episode.end is None else f"{title}, {episode.lasted}"
+        return {
+            "key": as_text(summary.key),
+            "labels": summary.labels,
+            "standing": self.standing(slot),
+            "remark": remark,
+        }
