@@ -31,12 +31,13 @@ def _packer(count: int) -> Callable[..., None]:
 class Workspace:
     """The lock and the scratch space for one event at a time. The streams of a fleet share one."""
 
-    __slots__ = ("event", "lock", "may_resize", "reserve", "width", "words")
+    __slots__ = ("event", "lock", "may_resize", "require_room", "reserve", "width", "words")
     event: Event
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.reserve: Callable[[dict[str, int], int], None] | None = None  # may refuse a wider record
+        self.require_room: Callable[[dict[str, int], dict[str, int]], None] | None = None  # may raise
         # Given the present sizes and others, this may refuse room that a model can do without.
         self.may_resize: Callable[[dict[str, int], dict[str, int]], bool] | None = None
         self.width = 0

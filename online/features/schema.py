@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from online.state.replay import limits_apply
+
 MAX_COLUMNS = 512
 MAX_LEVELS = 64  # of one text feature; later ones share an "other" column
 MAX_CROSSED_LEVELS = 256  # of one interaction
@@ -182,10 +184,13 @@ class Schema:
                 if levels[fields] >= cap or len(columns) >= LEVELS_STOP_AT:
                     column = other_of(column)
                 levels[fields] += 1
-            if any(isinstance(text, str) and len(text) > MAX_TEXT for factor in column for text in factor):
+            longest = max(
+                (len(text) for factor in column for text in factor if isinstance(text, str)), default=0
+            )
+            if longest > MAX_TEXT and limits_apply():
                 raise ValueError(f"feature {name_of(column)!r:.60}… is longer than {MAX_TEXT} characters")
             columns[column] = None
-            if len(columns) > MAX_COLUMNS:
+            if len(columns) > MAX_COLUMNS and limits_apply():
                 raise ValueError(f"feature {name_of(column)!r} would pass the limit of {MAX_COLUMNS} columns")
         return schema_of(self.encoding, tuple(columns), self.numeric | numeric)
 

@@ -1,18 +1,25 @@
 """One column of any library, as numbers or as coded text."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
+import os
+import sys
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from math import isnan
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from online.features.schema import as_number, is_missing
+from online.features.schema import as_number, is_missing, plain_text
 from online.kernels.compiler.records import Vector
 
 Indices = NDArray[np.int64]
 
-SHORT_LIST = 10_000  # polars takes 0.3 ms to start on a column, so a dict codes these sooner
+
+class _Polars:
+    has_threads = True  # a forked child inherits its pool without the threads, and would wait for ever
+
+
+os.register_at_fork(after_in_child=lambda: setattr(_Polars, "has_threads", "polars" not in sys.modules))
 
 
 class Coded(NamedTuple):
@@ -22,7 +29,7 @@ class Coded(NamedTuple):
     levels: list[Any]
 
 
-def code_text(texts: Any, name: str, spell: Callable[[Any], str] = str) -> Coded:
+def code_text(texts: Any, name: str, spell: Callable[[Any], str] = plain_text) -> Coded:
     """Levels are in the order of their first row, with None last. `spell` takes what is not text or an integer."""
     is_column = hasattr(texts, "__iter__") and not isinstance(texts, (str, bytes, Set, Mapping))
     if not is_column or getattr(texts, "ndim", 1) != 1:
@@ -31,25 +38,30 @@ def code_text(texts: Any, name: str, spell: Callable[[Any], str] = str) -> Coded
         places, distinct = texts.factorize()  # a missing value's place is −1
         codes, names = code_text(distinct.tolist() + [None] * bool((places < 0).any()), name, spell)
         return Coded(codes[places], names)
-    if isinstance(texts, Iterator) or (isinstance(texts, np.ndarray) and texts.dtype == object):
-        texts = list(texts)
-    if type(texts) is list and len(texts) <= SHORT_LIST and set(map(type, texts)) == {str}:
-        places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
-        return Coded(np.fromiter(map(places.__getitem__, texts), np.int64, len(texts)), list(places))
-    import polars as pl
+    if library_of(texts) in ("polars", "pyarrow") and _Polars.has_threads:
+        import polars as pl
 
-    try:
         series = pl.Series(texts)
-        plain = series.dtype.is_integer() or series.dtype in (pl.String, pl.Categorical, pl.Enum)
-    except (TypeError, OverflowError, pl.exceptions.PolarsError):  # values of several types
-        plain = False
-    if not plain:
-        values = [None if is_missing(value) else spell(value) for value in as_list(texts)]
-        series = pl.Series(values, dtype=pl.String)
-    series = series.cast(pl.String)
-    levels = series.drop_nulls().unique(maintain_order=True)
-    codes = series.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(len(levels)).to_numpy()
-    return Coded(codes, levels.to_list() + [None] * series.has_nulls())
+        if series.dtype.is_integer() or series.dtype in (pl.String, pl.Categorical, pl.Enum):
+            series = series.cast(pl.String)
+            levels = series.drop_nulls().unique(maintain_order=True)
+            physical = series.cast(pl.Enum(levels)).to_physical().cast(pl.Int64)
+            return Coded(
+                physical.fill_null(len(levels)).to_numpy(), levels.to_list() + [None] * series.has_nulls()
+            )
+    return _code_list(texts if type(texts) is list else as_list(texts), spell)
+
+
+def _code_list(values: list[Any], spell: Callable[[Any], str]) -> Coded:
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds not in ({str}, {int}):  # else 1, 1.0 and True would be one key
+        values = [None if is_missing(value) else spell(value) for value in values]
+    distinct = dict.fromkeys(values)
+    if None in distinct:
+        distinct[None] = distinct.pop(None)
+    places = dict(zip(distinct, range(len(distinct)), strict=True))
+    levels = [level if level is None else str(level) for level in places] if kinds == {int} else list(places)
+    return Coded(np.fromiter(map(places.__getitem__, values), np.int64, len(values)), levels)
 
 
 def library_of(values: Any) -> str:
@@ -60,6 +72,8 @@ def as_list(values: Any) -> list[Any]:
     """Python's own objects, as a loop over a table's rows would give."""
     if library_of(values) == "pyarrow":
         return values.to_pylist()
+    if library_of(values) == "polars":
+        return values.to_list()
     return values.tolist() if isinstance(values, np.ndarray) else list(values)
 
 
@@ -105,7 +119,9 @@ def read_column(name: Hashable, values: Any) -> Vector | Coded:
 def read_series(name: Hashable, series: Any) -> Vector | Coded:
     """A column of polars, pandas or Arrow, or a plain sequence."""
     library = library_of(series)
-    if library in ("polars", "pyarrow"):
+    if library in ("polars", "pyarrow") and not _Polars.has_threads:
+        series = as_list(series)
+    elif library in ("polars", "pyarrow"):
         import polars as pl
 
         series = pl.Series(series) if library == "pyarrow" else series

@@ -14,6 +14,7 @@ from online.kernels.linear.fit import Fit
 from online.kernels.linear.sample import FIRST_ROWS, SAMPLE_ROWS, Sample
 from online.kernels.predict.predictor import Predictor
 from online.state.archive import StateError
+from online.state.replay import limits_apply
 
 
 def fields_digest(record: type[Record]) -> str:
@@ -81,6 +82,10 @@ class ModelState:
         if sample().seen >= self.sizes[size] < SAMPLE_ROWS:
             self.resize(**{size: max(2 * self.sizes[size], FIRST_ROWS)})
 
+    def sizes_for(self, schema: Schema) -> dict[str, int]:
+        """The sizes that `adopt` would lead to."""
+        return self.sizes | {"width": len(schema.columns)}
+
     def adopt(self, schema: Schema) -> None:
         """Move to a schema that extends the present one."""
         if schema is self.schema:
@@ -89,6 +94,8 @@ class ModelState:
         if width > self.sizes["width"]:
             if self.workspace.reserve:
                 self.workspace.reserve(self.sizes, width)
+            if self.workspace.require_room:
+                self.workspace.require_room(self.sizes, self.sizes_for(schema))
             self.workspace.fit(width)
             self.resize(width=width)
             columns = self.model.columns
@@ -107,7 +114,7 @@ class ModelState:
             x = {}
         elif not isinstance(x, Mapping):
             raise TypeError(f"x must be a dict of features, not {type(x).__name__}")
-        if len(x) > MAX_COLUMNS:
+        if len(x) > MAX_COLUMNS and limits_apply():
             raise ValueError(f"x has {len(x)} features; the limit is {MAX_COLUMNS} columns")
         columns, values, numeric = self.schema.terms(x)
         places = [self.schema.place(column) for column in columns]

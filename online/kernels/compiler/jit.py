@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 from online.kernels.compiler.linking import link_when_called
 
@@ -61,6 +62,13 @@ class _Announcer(event.Listener):
         pass
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that it can compile, and scipy with it. Machine code needs none of that."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 class Entry:
     """A kernel that Python calls. It is compiled, or read from the cache, on first use.
 
@@ -78,7 +86,7 @@ class Entry:
             return self._interpret
         dispatcher = numba.njit(nogil=self._nogil, **_OPTIONS)(self._function)
         try:
-            dispatcher.enable_caching()
+            dispatcher._cache = _Cache(self._function)
         except RuntimeError:
             log.warning(
                 "No folder for compiled code is writable, so every start compiles. Set NUMBA_CACHE_DIR."
