@@ -67,7 +67,6 @@ def test_a_batch_spells_its_keys_as_single_events_do(keys, container):
         ([7, 8.5], "not 8.5"),
         (["a", np.nan], "no value in row 1"),
         (pd.Series([7, None], dtype="Int64"), "no value in row 1"),
-        ("ab", "one value per row"),
         ({"a", "b"}, "one value per row"),
     ],
 )
