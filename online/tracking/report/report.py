@@ -8,10 +8,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from online.features.schema import BUILT_IN, OTHER
-from online.kernels.detect.alarm import correctable_share
 from online.kernels.linear.columns import WARMUP_EVENTS
 from online.kernels.linear.recursion import EVENTS_PER_PARAMETER
-from online.kernels.stream import Stream
+from online.kernels.stream import Stream, correctable_share
 from online.predictors.model_state import ModelState
 from online.tracking.alerts.model import kinds_in
 from online.tracking.report.floor import Floor, floor_of, ledger_fit
@@ -133,7 +132,7 @@ def report_of(state: ModelState | None, settings: Settings, stale: bool) -> Repo
     if state is None:
         return Report(alpha=settings.alpha)
     stream = Stream(state.words)
-    fit, columns, share = ledger_fit(stream), stream.model.columns, correctable_share(stream.alarm)
+    fit, columns, share = ledger_fit(stream), stream.model.columns, correctable_share(stream)
     others = [
         place for place, column in enumerate(state.schema.columns) if any(f[1] == OTHER for f in column)
     ]

@@ -1,0 +1,1 @@
+"""A watched model's alerts, corrections, versions and shadows, as users see them."""
