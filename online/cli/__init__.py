@@ -42,6 +42,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         # again at exit, is a large part of a short run.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
+        # Our matrices are small, and BLAS's idle threads would spin on the cores that read and learn.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,

@@ -5,8 +5,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from online.cli.episodes import Episodes, place
 from online.cli.loop import Notice, Sink
-from online.cli.summary import input_lines, place_of
+from online.cli.summary import input_lines
 from online.cli.wording import printable
 from online.sources.base import Batch, Source
 from online.sources.live import LiveSource
@@ -25,10 +26,10 @@ class _Saying(logging.Handler):
 class Console(Sink):
     """Shows the log and, on a terminal, progress. For a live source, also columns, notes and alerts as they come."""
 
-    def __init__(self, source: Source) -> None:
-        self._source, self._handler = source, _Saying()
+    def __init__(self, source: Source, episodes: Episodes) -> None:
+        self._source, self._episodes, self._handler = source, episodes, _Saying()
         self._progress: Any = None
-        self._rows = self._alerts = self._notes = 0
+        self._rows = self._notes = 0
         self._told: set[str] = set()
         self._held: dict[tuple[str, str], Notice] = {}  # alerts from history that fire, by key and kind
 
@@ -53,11 +54,10 @@ class Console(Sink):
 
     def take(self, batch: Batch, scores: Scores, notices: Sequence[Notice]) -> None:
         self._rows += len(batch)
-        self._alerts += sum(notice.alert.end is None for notice in notices)
         if self._progress:
             self._progress.update(
                 self._task,
-                description=f"{self._rows:,} rows, {self._alerts:,} alerts",
+                description=f"{self._rows:,} rows, {self._episodes.counts.total():,} alerts",
                 total=None if batch.progress is None else 1,
                 completed=batch.progress,
             )
@@ -67,8 +67,12 @@ class Console(Sink):
             self._tell_of_input()
         for notice in self._news(batch, notices):
             alert = notice.alert
-            verb = "FIRING" if alert.end is None else "ENDED"
-            say(f"{verb} {alert.kind} in {notice.key} at {place_of(notice)}. {alert.message}")
+            if alert.end is None:
+                verb, where = "FIRING", place(alert.timed and alert.start_time, notice.line, alert.start)
+                where += ", and pages" if alert.pages else ", and does not page"
+            else:
+                verb, where = "ENDED", place(alert.timed and alert.end_time, notice.line, alert.end)
+            say(f"{verb} {alert.kind} in {notice.key} at {where}. {alert.message}")
 
     def _news(self, batch: Batch, notices: Sequence[Notice]) -> list[Notice]:
         """An alert from history is news only if it outlasts its stream's first live event."""

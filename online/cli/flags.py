@@ -86,6 +86,16 @@ class ColumnFlags:
         ),
     ] = None
 
+    def members(self) -> dict[str, Any]:
+        """The same, as the settings of a source whose events are JSON objects."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        given |= {name: names_in(given[name]) for name in ("features", "exclude", "time") if name in given}
+        for name in given.keys() & {"time"}:
+            if len(given[name]) != 1:
+                raise ValueError(f"For Kafka, --{name} names one member.")
+            given[name] = given[name][0]
+        return given
+
     def roles(self, settings: FleetSettings | None = None) -> "Roles":
         from online.sources.files.options import Roles
 
@@ -152,6 +162,9 @@ class ResultFlags:
     fail_on_alert: Annotated[
         bool, typer.Option("--fail-on-alert", help="Exit with status 3 if an alert fired or is firing.")
     ] = False
+    fail_on_page: Annotated[
+        bool, typer.Option("--fail-on-page", help="The same, but only for an alert that would page.")
+    ] = False
     metrics_port: Annotated[
         int | None,
         typer.Option(metavar="PORT", min=0, max=65535, help="Serve Prometheus metrics while running."),
@@ -171,6 +184,8 @@ def _setting_flag(name: str) -> tuple[str, Any, None]:
         return name, Annotated[bool | None, option("", help, f"{flag}/--no-{flag[2:]}")], None
     if name in _LISTS:
         return name, Annotated[list[str] | None, option(_LISTS[name], help)], None
+    if name == "timezone":
+        return name, Annotated[str | None, option("ZONE", help, flag)], None
     if name == "bounds":
         return name, Annotated[str | None, option("LOW,HIGH", help + " Either may be empty.")], None
     choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()

@@ -5,15 +5,12 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from online.features.series import Coded
 from online.sources.ahead import read_ahead
 from online.sources.base import Batch, Source, SourceError, naming_file
 from online.sources.files.options import match
@@ -27,12 +24,11 @@ SAVE_EVERY_SECONDS = 10.0
 
 @dataclass(frozen=True)
 class Notice:
-    """An alert that fired or changed, and the event at which it did."""
+    """An alert that fired or changed, and the line at which it did."""
 
     key: str
     alert: Alert
     line: int | None
-    time: datetime | None
     history: bool
 
 
@@ -62,8 +58,6 @@ class Run:
         self._position, self._saved_sinks = note.get("position"), note.get("sinks", {})
         self.resumed = self._position is not None
         self._unsaved, self._next_save = False, time.monotonic() + SAVE_EVERY_SECONDS
-        self._changes: list[tuple[str, Alert]] = []
-        fleet.on_alert = lambda key, alert: self._changes.append((key, alert))
         crossed = [name for names in fleet.settings.interactions for name in names]
         self._names_in_settings = {str(name) for name in (*fleet.settings.categorical, *crossed)}
 
@@ -98,30 +92,30 @@ class Run:
         for key, labels in (batch.labels or {}).items():
             self.fleet.set_labels(key, labels)
         if len(batch):
-            keys = (
-                Coded(np.zeros(len(batch), np.int64), [self.source.name])
-                if batch.keys is None
-                else batch.keys
-            )
+            keys = self.source.name if batch.keys is None else batch.keys
             features = None if batch.features is None else self._spelt_as_in_settings(batch.features)
             try:
-                scores = self.fleet.score_many(
+                scores, changes = self.fleet.score_with_alerts(
                     keys, features, batch.target, batch.prediction, batch.times, batch.model_version
                 )
             except (ValueError, TypeError) as error:  # a refused batch changes nothing
                 raise SourceError(str(error)) from error
             self.rows += len(batch)
-            notices = self._notices(batch)
+            notices = [
+                Notice(key, alert, None if batch.lines is None else int(batch.lines[row]), batch.history)
+                for key, alert, row in changes
+            ]
             for sink in self.sinks:
                 sink.take(batch, scores, notices)
         if not batch.provisional:
             self._position, self._unsaved = batch.position, True
 
     def _take_live(self, source: LiveSource, batch: Batch) -> None:
+        notices: list[Notice] = []
+        self.fleet.on_alert = lambda key, alert: notices.append(Notice(key, alert, None, batch.history))
         scores, _, self._position = source.learn(self.fleet, batch)
         self._unsaved = True
         self.rows += len(batch)
-        notices = self._notices(batch)
         for sink in self.sinks if len(batch) else ():
             sink.take(batch, scores, notices)
         self._position = source.deliver(self._position, self.stop)
@@ -129,28 +123,6 @@ class Run:
     def _spelt_as_in_settings(self, features: pl.DataFrame) -> pl.DataFrame:
         columns = {match(name, features.columns): name for name in self._names_in_settings}
         return features.rename({column: name for column, name in columns.items() if column})
-
-    def _notices(self, batch: Batch) -> list[Notice]:
-        changes, self._changes = self._changes, []
-        if not changes:
-            return []
-        rows = {self.source.name: np.arange(len(batch))}
-        if batch.keys is not None:
-            numbered = batch.keys.cast(pl.String).to_frame("key").with_row_index()
-            numbered = numbered.filter(pl.col("key").is_in({key for key, _ in changes}))
-            rows = {key: np.array(index) for key, index in numbered.group_by("key").agg("index").iter_rows()}
-        notices = []
-        for key, alert in changes:
-            stream = self.fleet.roster.trackers[self.fleet.roster.slots[key]].stream
-            events_back = stream.events + stream.skipped - (alert.start if alert.end is None else alert.end)
-            notice = Notice(key, alert, None, None, batch.history)
-            row = int(rows[key][-events_back]) if 0 < events_back <= len(rows[key]) else -1
-            if row >= 0 and batch.lines is not None:
-                notice = replace(notice, line=int(batch.lines[row]))
-            if row >= 0 and batch.time is not None:
-                notice = replace(notice, time=batch.time[row].astype("datetime64[us]").item())
-            notices.append((row % len(batch), notice))
-        return [notice for _, notice in sorted(notices, key=lambda pair: pair[0])]
 
     def _save(self) -> None:
         began = time.monotonic()

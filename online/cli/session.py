@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from online.cli.console import Console, say
+from online.cli.episodes import Episodes
 from online.cli.flags import ResultFlags
 from online.cli.loop import Run, Sink
 from online.cli.output import open_output
 from online.cli.state import open_fleet
-from online.cli.summary import Episodes, as_json, in_words, input_lines
+from online.cli.summary import as_json, in_words, input_lines
 from online.cli.wording import counted
 from online.sources.base import Source, naming_file
 from online.sources.live import LiveSource
@@ -39,10 +40,10 @@ def run_source(
         settings = settings | {"history": report.history_for(results.report, one_stream)}
     with ExitStack() as stack:
         fleet = stack.enter_context(open_fleet(state, settings, kind))
-        source, episodes = open_source(fleet.settings), Episodes()
+        source, episodes = open_source(fleet.settings), Episodes(fleet)
         if isinstance(source, LiveSource):
             stack.callback(source.close)
-        sinks: list[Sink] = [episodes, Console(source)]
+        sinks: list[Sink] = [episodes, Console(source, episodes)]
         if results.output:
             sinks.append(open_output(results.output))
         if results.metrics_port is not None:
@@ -59,7 +60,7 @@ def run_source(
         notes.append(f"Stopped before the end, after {counted(run.rows, 'row')}.")
     screen = sys.stderr if str(results.output) == "-" else sys.stdout
     if results.json:
-        for line in input_lines(facts):
+        for line in filter(None, (*input_lines(facts), facts.get("blind_spot"))):
             say(line)
         screen.writelines(as_json(fleet, episodes))
     else:
@@ -69,6 +70,8 @@ def run_source(
         with naming_file(results.report):
             report.write(fleet, results.report, facts.get("title", source.name), facts)
     if results.fail_on_alert and (episodes.any_current or overview(fleet).statuses().get("alerting")):
+        return ALERTED
+    if results.fail_on_page and (episodes.any_current_page or overview(fleet).paging.any()):
         return ALERTED
     return INTERRUPTED if cut_short else 0
 

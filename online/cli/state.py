@@ -1,11 +1,11 @@
 """The file behind --state."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from online.state.files import locked
 from online.tracking.fleet.fleet import Fleet
 
 
@@ -20,12 +20,5 @@ def open_fleet(state: Path | None, settings: dict[str, Any], kind: type[Fleet] =
     state = state.resolve()
     state.parent.mkdir(parents=True, exist_ok=True)
     # The state itself is replaced at each save, so it cannot carry the lock.
-    with state.with_name(f".{state.name}-lock").open("a") as lock:
-        if os.name == "posix":
-            import fcntl
-
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise ValueError(f"Another run is using the state {state}.") from None
+    with locked(state.with_name(f".{state.name}-lock"), f"Another run is using the state {state}."):
         yield kind.load(state, **settings) if state.exists() else kind(**settings)

@@ -1,5 +1,8 @@
 """Figures and users' text, fit for a terminal."""
 
+from collections.abc import Iterator
+from datetime import datetime
+
 
 def printable(text: str) -> str:
     """The text with its control characters spelt out, so that data cannot drive the terminal."""
@@ -18,3 +21,27 @@ def counted(count: int, noun: str) -> str:
 
 def some(names: list[str], limit: int = 40) -> str:
     return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+
+
+def share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1%}" if value < 10 else f"{value:,.0%}"
+
+
+def moment(time: datetime) -> str:
+    """With its zone, and with seconds only if it has them."""
+    return f"{time:%Y-%m-%d %H:%M}{f':{time:%S}' if time.second else ''} {time:%Z}".rstrip()
+
+
+class Row(str):
+    """A table's line, which is never wrapped."""
+
+    __slots__ = ()
+
+
+def table(rows: list[list[str]], remarks: bool = False) -> Iterator[Row]:
+    """Names on the left and figures aligned after them. With `remarks`, the last column is free text."""
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *cells in rows:
+        remark = [cells.pop()] if remarks else []
+        yield Row("   ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), *remark]).rstrip())

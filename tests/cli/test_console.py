@@ -3,6 +3,7 @@ import polars as pl
 
 from online import Fleet
 from online.cli.console import Console
+from online.cli.episodes import Episodes
 from online.cli.loop import Run
 from online.sources.base import Batch, Source
 
@@ -23,7 +24,7 @@ class Replay(Source):
 
 def test_an_alert_from_history_is_told_once_and_only_if_it_lasts(capsys):
     source, fleet = Replay(), Fleet()
-    Run(source, fleet, [Console(source)]).to_the_end()
+    Run(source, fleet, [Console(source, Episodes(Fleet()))]).to_the_end()
     assert "excess_loss" in [alert.kind for alert in fleet.alerts("past")]
     told = [line.split(" at ")[0] for line in capsys.readouterr().err.splitlines()]
     assert told == ["FIRING excess_loss in present"]
