@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
 from typing import Any
 
 from online.cli.loop import Notice, Sink
-from online.cli.wording import counted, moment
+from online.cli.wording import counted
 from online.sources.base import Batch
 from online.tracking.fleet.fleet import Fleet
+from online.tracking.fleet.overview import overview
+from online.tracking.report.verdict import Episode, worth_telling
 from online.tracking.tracker import Scores
 
 KEPT_ALERTS = 10_000
@@ -25,8 +26,10 @@ class Episodes(Sink):
         self.counts: Counter[str] = Counter()
         self.pages = 0
         self.any_current = self.any_current_page = False  # other than in history
+        view = overview(fleet) if len(fleet) else None
+        firing = [key for key, bits in zip(view.keys, view.firing, strict=True) if bits] if view else []
         self._earlier = {
-            (key, a.kind, a.start): a for key in fleet for a in fleet.alerts(key) if a.end is None
+            (key, a.kind, a.start): a for key in firing for a in fleet.alerts(key) if a.end is None
         }
 
     def take(self, batch: Batch, scores: Scores, notices: Sequence[Notice]) -> None:
@@ -37,6 +40,8 @@ class Episodes(Sink):
             if before is None:
                 self.counts[alert.kind] += 1
                 self.any_current |= not notice.history
+            if not worth_telling([alert]):  # the alert that follows is counted in its place
+                self.counts -= Counter([alert.kind])
             if alert.pages and not (before and before.pages):
                 self.pages += 1
                 self.any_current_page |= not notice.history
@@ -67,7 +72,8 @@ class Episodes(Sink):
         ]
 
     def in_words(self, with_keys: bool) -> Iterator[str]:
-        notices, total = list(self.latest.values()), self.counts.total()
+        notices = [notice for notice in self.latest.values() if worth_telling([notice.alert])]
+        total = self.counts.total()
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.counts.most_common())
         paged = f"{self.pages:,} would page" if self.pages else "none would page"
         gravest = sorted(range(len(notices)), key=lambda index: _gravity(notices[index]))[-SHOWN_ALERTS:]
@@ -77,22 +83,12 @@ class Episodes(Sink):
         none = "No new alert fired." if notices else "No alert fired."
         yield (f"{counted(total, 'alert')} fired ({kinds}); {paged}." if total else none) + some
         for notice in (notices[index] for index in sorted(gravest)):
-            alert = notice.alert
+            alert, episode = notice.alert, Episode(notice.alert, notice.alert, by_clock=False)
             stream = f" in {notice.key}" if with_keys else ""
-            until = (
-                "still firing"
-                if alert.end is None
-                else f"until {place(alert.timed and alert.end_time, None, alert.end)}"
-            )
-            page = "PAGE " if alert.pages else ""
-            fired = place(alert.timed and alert.start_time, notice.line, alert.start)
-            yield f"  {page}{alert.kind}{stream} at {fired}, {until}. {alert.message}"
+            lasted = "" if alert.kind == "spike" else f" ({episode.lasted})"
+            line = f", fired at line {notice.line:,}" if notice.line else ""
+            yield f"  {'PAGE ' * alert.pages}{alert.kind}{stream}, {episode.when}{lasted}{line}. {alert.message}"
 
 
 def _gravity(notice: Notice) -> tuple[bool, bool, bool]:
     return notice.alert.pages, notice.alert.end is None, notice.alert.kind != "spike"
-
-
-def place(time: datetime | bool | None, line: int | None, event: int) -> str:
-    places = [moment(time)] if isinstance(time, datetime) else []
-    return ", ".join(places + ([f"line {line:,}"] if line else [])) or f"event {event:,}"

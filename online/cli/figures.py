@@ -28,9 +28,9 @@ def versions(report: Report) -> Iterator[str]:
         return
     rows = [["Versions", "events", "MAE", "RMSE", "bias", "WAPE", ""]]
     for name, version in report.versions.items():
-        role = [] if version.role == "other" else [version.role]
+        role: list[str] = [] if version.role == "other" else [version.role]
         if version.against is not None and version.ratio is not None:
-            sure = f"{version.verdict}" if version.verdict != "undecided" else "no sure difference"
+            sure = version.verdict if version.verdict != "undecided" else "no sure difference"
             role.append(f"{version.ratio:.2f} times the MAE of {version.against}: {sure}")
         rows.append([f"  {name}", *_error_cells(version), "; ".join(role)])
     yield from table(rows, remarks=True)

@@ -33,11 +33,15 @@ def run_source(
 ) -> int:
     """Run, print the results, and return the exit status."""
     kind = Fleet
+    if results.report or state:  # a later run's report draws this one's events too
+        from online.export.history import MANY_STREAMS, ONE_STREAM
+        from online.export.recording import RecordingFleet
+
+        kind, settings = RecordingFleet, settings | {"history": ONE_STREAM if one_stream else MANY_STREAMS}
     if results.report:
         from online.cli import report
 
-        kind = report.RecordingFleet
-        settings = settings | {"history": report.history_for(results.report, one_stream)}
+        report.history_for(results.report, one_stream)
     with ExitStack() as stack:
         fleet = stack.enter_context(open_fleet(state, settings, kind))
         source, episodes = open_source(fleet.settings), Episodes(fleet)

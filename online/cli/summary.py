@@ -8,13 +8,18 @@ from typing import Any
 
 from online.cli import figures
 from online.cli.episodes import Episodes
-from online.cli.wording import Row, counted, figure, moment, printable, share, some, table
+from online.cli.wording import Row, counted, figure, printable, share, some, table
 from online.tracking.fleet.fleet import Fleet
-from online.tracking.fleet.overview import overview
-from online.tracking.report.verdict import verdict_of
+from online.tracking.report.verdict import verdict_of, worth_telling
 
 SHOWN_STREAMS = 15
 _STATUS = {"no_data": "no usable data", "warming_up": "warming up", "ok": "ok", "alerting": "alerting"}
+_STANDING = _STATUS | {
+    "ended": "had an incident",
+    "stopped": "stopped early",
+    "spiked": "had a spike",
+    "advice": "could be better",
+}
 
 
 def as_json(fleet: Fleet, episodes: Episodes) -> Iterator[str]:
@@ -51,13 +56,11 @@ def _one_stream(fleet: Fleet, episodes: Episodes, doubts: list[str]) -> list[Ite
     [key] = fleet.keys()
     report = fleet.report(key)
     firing = f" ({', '.join(report.firing)})" if report.firing else ""
-    first, last = report.first_time, report.last_time
-    span = f", from {moment(first)} to {moment(last)}" if first and last else ""
-    opening = (
-        f"{key}: {_events(report.events, report.skipped)}{span}. Status: {_STATUS[report.status]}{firing}."
-    )
+    verdict = verdict_of(report, alerts := fleet.alerts(key), doubts=doubts)
+    messages = tuple(alert.message for alert in alerts)  # which have a section of their own
+    opening = f"{key}: {_events(report.events, report.skipped)}. Status: {_STATUS[report.status]}{firing}."
     return [
-        [opening, verdict_of(report, fleet.alerts(key)).headline, *doubts],
+        [opening, verdict.headline, *(line for line in verdict.details if not line.endswith(messages))],
         figures.errors(report),
         episodes.in_words(with_keys=False),
         *(part(report) for part in (figures.versions, figures.inputs, figures.segments, figures.ledger)),
@@ -66,20 +69,24 @@ def _one_stream(fleet: Fleet, episodes: Episodes, doubts: list[str]) -> list[Ite
 
 
 def _many_streams(fleet: Fleet, episodes: Episodes, doubts: list[str]) -> list[Iterable[str]]:
+    from online.export.pages.listing import Listing
+
     if not len(fleet):
         return [["No events.", *doubts]]
-    survey = overview(fleet)
+    listing = Listing(fleet)
     statuses = ", ".join(
-        f"{count:,} {_STATUS[status]}" for status, count in survey.statuses().items() if count
+        f"{count:,} {_STANDING.get(name, name)}" for name, count in listing.standings().items() if count
     )
-    totals = _events(int(survey.totals["events"]), int(survey.totals["skipped"]))
+    totals = _events(int(listing.view.totals["events"]), int(listing.view.totals["skipped"]))
     # The key comes last, since it may be longer than the screen is wide.
     rows = [["status", "events", "MAE", "RMSE", "bias", "WAPE", "alerts", "pages", "stream, worst first"]]
-    for stream in survey.page(limit=SHOWN_STREAMS).streams:
-        errors, alerts = fleet.report(stream.key).totals, fleet.alerts(stream.key)
+    for slot in listing.ranking[:SHOWN_STREAMS].tolist():
+        key, standing = listing.view.keys[slot], listing.standing(slot)
+        report, alerts = fleet.report(key), worth_telling(fleet.alerts(key))
+        errors = report.totals
         sizes = [*map(figure, (errors.mae, errors.rmse, errors.bias)), share(errors.wape)]
         counts = f"{len(alerts):,}", f"{sum(alert.pages for alert in alerts):,}"
-        rows.append([_STATUS[stream.status], f"{stream.events:,}", *sizes, *counts, stream.key])
+        rows.append([_STANDING.get(standing, standing), f"{report.events:,}", *sizes, *counts, key])
     others = [f"--json gives the other {len(fleet) - SHOWN_STREAMS:,}."] if len(fleet) > SHOWN_STREAMS else []
     return [
         [f"{counted(len(fleet), 'stream')}: {statuses}.", f"{totals}.", *doubts],

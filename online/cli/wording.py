@@ -1,7 +1,6 @@
 """Figures and users' text, fit for a terminal."""
 
 from collections.abc import Iterator
-from datetime import datetime
 
 
 def printable(text: str) -> str:
@@ -25,11 +24,6 @@ def some(names: list[str], limit: int = 40) -> str:
 
 def share(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}" if value < 10 else f"{value:,.0%}"
-
-
-def moment(time: datetime) -> str:
-    """With its zone, and with seconds only if it has them."""
-    return f"{time:%Y-%m-%d %H:%M}{f':{time:%S}' if time.second else ''} {time:%Z}".rstrip()
 
 
 class Row(str):

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import resource
 import signal
 import socket
 import subprocess
@@ -125,3 +126,20 @@ def test_a_signal_loses_no_output_that_waits_for_its_reader(start, events, tmp_p
     process.stdout.readline()  # the rest is more than a pipe holds
     process.send_signal(signal.SIGTERM)
     assert len(process.stdout.readlines()) == 2000
+
+
+@pytest.mark.parametrize(
+    "flags", ["--output out.csv", "--output out.parquet", "--state out.state", "--report out.html"]
+)
+def test_a_write_that_fails_names_its_file(start, online, events, flags):
+    events.write_csv("in.csv")
+    online("run", "in.csv", "--target", "y", "--report", "warm.html")  # so that no compiled code is written
+
+    def leave_little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+
+    process = start("run", "in.csv", "--target", "y", *flags.split(), preexec_fn=leave_little_room)
+    error = process.communicate()[1].splitlines()[-1]
+    assert process.returncode == 1
+    assert error.startswith(f"Error: {flags.split()[1]}: ")
+    assert "too large" in error

@@ -65,7 +65,7 @@ def test_the_summary_gives_a_verdict_and_the_usable_radius_first(online, events)
     assert lines[1].startswith("All is well")
     assert result.words.index(f"within {report['risk_radius']:.4g} of the best") < result.words.index("ERM")
     assert f"Loss {report['loss']:,.0f}" in result.words
-    assert "No alert fired. Features: a, b." in result.words
+    assert result.words.index("No alert fired.") < result.words.index("Features: a, b.")
 
 
 def test_an_alert_is_placed_in_its_own_stream_and_can_fail_the_run(online, events, monkeypatch):
@@ -84,9 +84,9 @@ def test_an_alert_is_placed_in_its_own_stream_and_can_fail_the_run(online, event
     summary = online(*flags, "--fail-on-alert")
     assert summary.status == 3
     assert "3,998 events, 2 skipped" in summary.words
-    assert f"line {2 * start + 3:,}, still firing" in summary.words
+    assert f"(still firing), fired at line {2 * start + 3:,}" in summary.words
     table = [line.split() for line in summary.out.splitlines()[4:6]]
-    assert [(row[0], row[-1]) for row in table] == [("alerting", "broken"), ("ok", "sound")]
+    assert [(row[0], row[-1]) for row in table] == [("paging", "broken"), ("ok", "sound")]
 
 
 def test_each_key_gets_what_it_would_alone(online, events):
