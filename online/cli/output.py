@@ -118,9 +118,10 @@ class ParquetOutput(Sink):
         self._folder = TemporaryDirectory(dir=self._path.parent, prefix=f".{self._path.name}.")
 
     def take(self, batch: Batch, scores: Scores, notices: Sequence[Notice]) -> None:
-        self._parts.append(Path(self._folder.name, f"{len(self._parts)}.parquet"))
+        part = Path(self._folder.name, f"{len(self._parts)}.parquet")
         with self._writing():
-            rows_of(batch, scores).write_parquet(self._parts[-1], compression="lz4")
+            rows_of(batch, scores).write_parquet(part, compression="lz4")
+        self._parts.append(part)
 
     def checkpoint(self) -> Any:
         return str(self._path.resolve())
