@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from online.cli.flags import ColumnFlags, names_in, option, refuse
+from online.cli.flags import ColumnFlags, option, refuse
 from online.sources.live_settings import checked
 
 if TYPE_CHECKING:
@@ -91,12 +91,7 @@ class LiveFlags(PrometheusFlags):
         from online.sources.kafka.settings import KafkaSettings, settings_in
         from online.sources.kafka.source import KafkaSource
 
-        values = {name: value for name, value in vars(columns).items() if value is not None}
-        values |= {name: names_in(values[name]) for name in ("features", "exclude", "time") if name in values}
-        if "time" in values:
-            if len(values["time"]) != 1:
-                raise ValueError("For Kafka, --time names one member.")
-            values["time"] = values["time"][0]
+        values = columns.members()
         values |= settings_in(url) | {"properties_file": self.kafka_config}
         return KafkaSource(checked(KafkaSettings, values), once=self.once)
 

@@ -1,67 +1,42 @@
 """Runs live sources. A batch and the position after it are one entry of the log, so they are saved together."""
 
 import asyncio
-import io
-import json
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Any
-
-import polars as pl
-from msgspec import msgpack
 
 from online.sources import learning
 from online.sources.ahead import read_ahead
 from online.sources.base import Batch, Source
 from online.sources.kafka.messages import Messages
 from online.sources.live import LiveSource
+from online.sources.live_log import decode, encode
 from online.storage.state import State
 from online.storage.store import Store
+from online.tracking.fleet.roster import MAX_KEY, CapacityError
 
 RETRY_SECONDS = (1.0, 2.0, 5.0, 15.0, 30.0)
 
 log = logging.getLogger("online")
 
 
-def encode(batch: Batch, stream: str) -> bytes:
-    """`stream` is the key of a batch without keys."""
-    if isinstance(batch, Messages):
-        return msgpack.encode(batch.to_bytes())
-    columns = {
-        "keys": pl.repeat(stream, len(batch), eager=True) if batch.keys is None else batch.keys,
-        "y": batch.target,
-        "prediction": batch.prediction,
-        "time": batch.time,
-        "model_version": batch.model_version,
-    }
-    roles = pl.DataFrame({name: column for name, column in columns.items() if column is not None})
-    tables = [
-        None if t is None or not t.width else t.write_ipc(None).getvalue() for t in (roles, batch.features)
-    ]
-    labels = {key: dict(values) for key, values in (batch.labels or {}).items()}
-    return msgpack.encode((*tables, labels, json.dumps(batch.position), isinstance(batch, learning.Reread)))
-
-
-def decode(body: bytes) -> Batch:
-    if isinstance(parts := msgpack.decode(body), bytes):
-        return Messages.from_bytes(parts)
-    roles, features = (table and pl.read_ipc(io.BytesIO(table)) for table in parts[:2])
-    columns: dict[str, Any] = {c.name: c if c.dtype == pl.String else c.to_numpy() for c in roles}
-    kind = learning.Reread if any(parts[4:5]) else Batch  # format 1 has no fifth part
-    return kind(columns.pop("y"), features, **columns, labels=parts[2], position=json.loads(parts[3]))
-
-
 def apply(name: str, body: bytes, state: State) -> list[tuple[int, str]]:
     """Returns how many rows were refused, and why. The others are learnt."""
-    batch = decode(body)
-    state.touch(() if batch.keys is None else batch.keys.unique())
+    (batch, controls), fleet = decode(body), state.fleet
+    distinct = () if batch.keys is None else batch.keys.unique(maintain_order=True)
+    keys = [key for key in distinct if 0 < len(key) <= MAX_KEY]
+    state.touch(keys)
+    with suppress(CapacityError):  # the new streams are refused below
+        fleet.set_controls(sorted(keys, key=lambda key: key not in fleet), controls)
     if isinstance(batch, Messages):
-        learnt = batch.learn(state.fleet, state.positions.get(name))
+        learnt = batch.learn(fleet, state.positions.get(name))
     else:
-        learnt = learning.learn(state.fleet, batch)
+        learnt = learning.learn(fleet, batch)
+    if learnt.refused:
+        fleet.set_controls([key for key in keys if key not in fleet], {})
     state.counts["refused_lines"] += sum(count for count, _ in learnt.refused)
     if learnt.position is not None:
         state.positions[name] = learnt.position
@@ -71,8 +46,14 @@ def apply(name: str, body: bytes, state: State) -> list[tuple[int, str]]:
 class SourceRunner:
     """One source in a thread of its own. After a failure it is opened again at its saved position."""
 
-    def __init__(self, name: str, open_source: Callable[[], Source], store: Store) -> None:
-        self.name, self._open, self._store = name, open_source, store
+    def __init__(
+        self,
+        name: str,
+        open_source: Callable[[], Source],
+        store: Store,
+        controls: dict[str, Any] | None = None,
+    ) -> None:
+        self.name, self._open, self._store, self._controls = name, open_source, store, controls
         self._source: Source | None = open_source()  # so that a wrong setting stops the start
         self._failures = 0
         if isinstance(self._source, LiveSource):
@@ -126,7 +107,7 @@ class SourceRunner:
     def _take(
         self, source: Source, batch: Batch, loop: asyncio.AbstractEventLoop, stop: threading.Event
     ) -> None:
-        body = encode(batch, "" if source.keyed else source.name)
+        body = encode(batch, "" if source.keyed else source.name, self._controls)
         if isinstance(source, LiveSource):
             source.begin(batch)
         refused = asyncio.run_coroutine_threadsafe(self._submit(body), loop).result()

@@ -1,20 +1,37 @@
 """The kinds of live source that the configuration can name."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from online.sources.kafka.settings import KafkaSettings
 from online.sources.live_settings import checked
 from online.sources.prometheus.settings import PrometheusSettings
-from online.tracking.settings import FleetSettings
+from online.tracking.settings import FleetSettings, Settings, validated
 
 if TYPE_CHECKING:
     from online.sources.base import Source
 
 
-class FollowedFile(BaseModel):
+class Controlled(BaseModel):
+    """What any source may set for its streams. A key pattern's setting comes first, and the fleet's last."""
+
+    timezone: str | None = None
+    direction: Literal["both", "up", "down"] | None = None
+    min_change: float | None = None
+
+    @property
+    def controls(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Controlled.model_fields), exclude_none=True)
+
+    @model_validator(mode="after")
+    def _as_for_any_stream(self) -> Self:
+        validated(Settings, self.controls)
+        return self
+
+
+class FollowedFile(Controlled):
     """A CSV or JSON Lines file, read as it grows and through rotation."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -36,7 +53,9 @@ class FollowedFile(BaseModel):
         from online.sources.files.source import FileSource
 
         roles = Roles(
-            **self.model_dump(exclude={"kind", "path", "time", "missing", "spelling"}),
+            **self.model_dump(
+                exclude={"kind", "path", "time", "missing", "spelling", *Controlled.model_fields}
+            ),
             time=[self.time] if self.time else [],
             categorical=[str(column) for column in settings.categorical],
             crossed=[str(column) for columns in settings.interactions for column in columns],
@@ -45,7 +64,7 @@ class FollowedFile(BaseModel):
         return FileSource(self.path, roles, spelling, follow=True, resumable=True)
 
 
-class Prometheus(PrometheusSettings):
+class Prometheus(PrometheusSettings, Controlled):
     """The series of a query. Their keys begin with the source's name."""
 
     kind: Literal["prometheus"]
@@ -56,7 +75,7 @@ class Prometheus(PrometheusSettings):
         return PrometheusSource(self, name=name, patient=True)
 
 
-class Kafka(KafkaSettings):
+class Kafka(KafkaSettings, Controlled):
     """JSON events from a topic."""
 
     kind: Literal["kafka"]

@@ -50,7 +50,8 @@ def _whole(fleet: Fleet, batch: Batch) -> list[tuple[Indices, Rows]]:
 
 
 def _not_learnt_yet(fleet: Fleet, batch: Batch) -> Indices:
-    assert batch.keys is not None and batch.time is not None
+    assert batch.keys is not None
+    assert batch.time is not None
     last = {key: fleet.tracker(key).last_time if key in fleet else np.nan for key in batch.keys.unique()}
     learnt_until = np.rint(batch.keys.replace_strict(last).to_numpy() * 1e6)
     return np.flatnonzero(~(batch.time.astype(np.int64) <= learnt_until))

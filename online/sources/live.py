@@ -9,6 +9,7 @@ from threading import Event
 from typing import Any
 
 from online.sources.base import Batch, Source
+from online.sources.files.tally import MATERIAL_RUN, MATERIAL_SHARE
 from online.sources.learning import Learnt, learn
 from online.tracking.fleet.fleet import Fleet
 
@@ -24,7 +25,7 @@ class LiveSource(Source):
     def __init__(self, name: str, secrets: Iterable[str] = ()) -> None:
         self.name = name
         self.reading = False  # whether the last attempt to read worked
-        self.dropped_rows = self.skipped_steps = 0
+        self.dropped_rows = self.skipped_steps = self._taken = 0
         self.secrets = set(secrets)
         self._faults: dict[str, tuple[int, str, float]] = {}  # count, first example, when last logged
 
@@ -36,7 +37,15 @@ class LiveSource(Source):
         notes = [
             f"{kind}: {count:,} (first: {first})." for kind, (count, first, _) in self._faults.copy().items()
         ]
-        return {"dropped_rows": self.dropped_rows, "skipped_steps": self.skipped_steps, "notes": notes}
+        counts = {"dropped_rows": self.dropped_rows, "skipped_steps": self.skipped_steps}
+        return counts | {"notes": notes, "blind_spot": self._blind_spot()}
+
+    def _blind_spot(self) -> str | None:
+        if self.dropped_rows > MATERIAL_SHARE * (events := self._taken + self.dropped_rows):
+            return f"{self.dropped_rows:,} of the {events:,} events could not be used."
+        if self.skipped_steps >= MATERIAL_RUN:
+            return f"The query failed at {self.skipped_steps:,} steps."
+        return None
 
     def scrub(self, text: object) -> str:
         """Text from elsewhere as one short line without credentials, which a server may well echo."""
@@ -76,6 +85,7 @@ class LiveSource(Source):
 
     def count(self, batch: Batch, refused: list[tuple[int, str]]) -> None:
         """Hear of a batch that was learnt."""
+        self._taken += len(batch) - sum(count for count, _ in refused)
         for count, reason in refused:
             self.drop("their stream refused them", reason, count)
 

@@ -13,7 +13,7 @@ def checked(model: type[Model], values: dict[str, Any], prefix: str = "") -> Mod
         return model(**values)
     except ValidationError as error:
         faults = [
-            f"{prefix}{'.'.join(map(str, fault['loc']))}: "
+            (f"{prefix}{'.'.join(map(str, fault['loc']))}: " if fault["loc"] else prefix)
             + (
                 "unknown setting"
                 if fault["type"] == "extra_forbidden"

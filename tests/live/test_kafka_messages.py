@@ -10,9 +10,9 @@ from online.sources.kafka.messages import Messages
 from online.sources.kafka.settings import KafkaSettings, settings_in
 
 
-def decode(value, key=None, **settings):
+def decode(value, kafka_key=None, **settings):
     value = value if value is None or isinstance(value, bytes) else json.dumps(value).encode()
-    return Decoder(KafkaSettings(brokers="b", topic="t", **settings)).decode(value, key, 0, 0)
+    return Decoder(KafkaSettings(brokers="b", topic="t", **settings)).decode(value, kafka_key, 0, 0)
 
 
 def messages(records, history=False):

@@ -231,6 +231,7 @@ def test_a_full_fleet_goes_on_with_the_streams_that_it_has(serve):
     assert [fleet.report(key).events for key in fleet] == [100] * 3
     assert fleet.labels('{host="a"}') == {"host": "a"}
     assert live.dropped_rows == 200
+    assert live.describe()["blind_spot"] == "200 of the 500 events could not be used."
     assert "max_streams" in live.describe()["notes"][0]
 
 

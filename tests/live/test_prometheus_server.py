@@ -1,5 +1,6 @@
 """Against a real Prometheus and a real VictoriaMetrics."""
 
+import re
 import time
 from functools import partial
 
@@ -74,7 +75,8 @@ def test_backfill_gives_what_python_would_and_resumes(online, history):
     arguments += "--feature-query", f"load={exact('load')}", "--fail-on-alert"
     result, monitor = online.json(*arguments), Monitor()
     monitor.observe_many(pl.DataFrame({"load": history["load"]}), history["a"], time=history["times"])
-    assert result["streams"][A]["loss"] == monitor.report().loss
+    # VictoriaMetrics stores fewer digits.
+    assert result["streams"][A]["loss"] == pytest.approx(monitor.report().loss, rel=1e-9)
     assert {key: (r["events"], r["skipped"]) for key, r in result["streams"].items()} == {
         A: (POINTS, 0),
         B: (3493, 7 if history["server"] == "prometheus" else 0),  # VictoriaMetrics stores no NaN
@@ -104,7 +106,6 @@ def test_a_query_supplies_the_predictions(online, history):
     ("arguments", "cause"),
     [
         (["--query", "sum(latency"], "refused the query 'sum(latency'"),
-        (["--query", "load * on () load", "--backfill", "1d"], "cannot work out"),
         (["--query", "no_such_metric"], "no series"),
         (["--query", "forecast", "--feature-query", "load=load"], "Several series of the feature 'load'"),
     ],
@@ -118,9 +119,16 @@ def test_a_wrong_query_gets_one_line(online, history, arguments, cause):
 def test_steps_at_which_a_join_fails_are_skipped_and_counted(online, history):
     query = f"{exact('load')} * on (host) group_left (team) {exact('owner')}"
     result = online.json("--prometheus", history["url"], "--query", query, *HISTORY, "--once")
-    assert [report["events"] for report in result["streams"].values()] == [POINTS - len(OVERLAP)]
-    first = np.datetime64(int(history["times"][OVERLAP[0]]), "s")
-    assert f"the query fails at them: {len(OVERLAP)} (first: {first}Z" in result["said"]
+    ((report,), skipped) = (
+        result["streams"].values(),
+        re.search(r"fails at them: (\d+) \(first", result["said"]),
+    )
+    assert report["events"] + int(skipped[1]) == POINTS
+    # VictoriaMetrics lets series overlap by two samples.
+    assert int(skipped[1]) == len(OVERLAP) - 2 * (history["server"] != "prometheus")
+    result = online.run("--prometheus", history["url"], "--query", "load * on () load", "--once")
+    assert result.returncode == 1
+    assert "cannot work out 'load * on () load'" in result.stderr.splitlines()[-1]
 
 
 def test_an_edited_query_keeps_old_streams_and_backfills_new_ones(online, history):

@@ -9,6 +9,7 @@ from online.service.settings import load_settings
     [
         ("[sources.a]\nkind = 'prometheus'\nurl = 'http://u:hunter2@h'", "sources.a.query: Field required"),
         ("[sources.a]\nurl = 'http://u:hunter2@h'", "sources.a.kind must be"),
+        ("[sources.a]\nkind = 'file'\npath = 'a'\ntarget = 'y'\ntimezone = 'Mars'", "sources.a.timezone"),
         ("[[sources]]\ntoken = 'hunter2'", "a table with a name"),
         ("[sources.a]\nkind = 'kafka'\nproperties = 'sasl.password=hunter2'", "sources.a.properties"),
         ("[sources.a]\nkind = 'kafka'\npassword = 'hunter2'", "sources.a.password: unknown setting"),

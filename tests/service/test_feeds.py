@@ -53,3 +53,30 @@ def test_a_batch_without_events_moves_the_position():
     state = State(Fleet(), RecentIds(1))
     assert runners.apply("s", runners.encode(Batch(np.empty(0), position=7), "y"), state) == []
     assert (state.positions, len(state.fleet)) == ({"s": 7}, 0)
+
+
+def test_a_sources_controls_yield_to_a_pattern_and_can_be_taken_back():
+    state = State(Fleet(min_change=1, overrides={"b": {"direction": "up"}}), RecentIds(1))
+    batch, controls = (
+        Batch(np.ones(2), keys=pl.Series(["a", "b"])),
+        {"direction": "down", "timezone": "Asia/Tokyo"},
+    )
+
+    def settings():
+        return [
+            (s.direction, s.timezone, s.min_change)
+            for s in (state.fleet.tracker(key).settings for key in "ab")
+        ]
+
+    runners.apply("s", runners.encode(batch, "", controls), state)
+    assert settings() == [("down", "Asia/Tokyo", 1), ("up", "Asia/Tokyo", 1)]
+    runners.apply("s", runners.encode(batch, ""), state)
+    assert settings() == [("both", None, 1), ("up", None, 1)]
+
+
+def test_the_log_keeps_each_times_offset_and_zone():
+    clocks = {"offsets": np.array([3600.0, np.nan]), "zones": np.array(["Europe/Oslo", None], object)}
+    batch = Batch(np.ones(2), time=np.array(["2026-01-01", "NaT"], "datetime64[us]"), **clocks)
+    times = runners.decode(runners.encode(batch, "y"))[0].times
+    np.testing.assert_array_equal(times.offsets, clocks["offsets"])
+    assert times.zones.tolist() == ["Europe/Oslo", None]
