@@ -29,7 +29,8 @@ def visit(browser):
         page.set_default_timeout(60_000)
         page.on("pageerror", faults.append)
         page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
-        page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
+        folder = url.partition("#")[0].rpartition("/")[0] + "/"
+        page.on("request", lambda request: request.url.startswith(folder) or faults.append(request.url))
         page.goto(url)
         return page
 
