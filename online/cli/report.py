@@ -12,12 +12,16 @@ from online.export.recording import RecordingFleet
 from online.tracking.fleet.fleet import Fleet
 
 
-def history_for(path: Path, one_stream: bool) -> Limits:
-    """What to record. Refuses now what would otherwise fail only when the run is over."""
+def check_path(path: Path) -> None:
+    """Refuses now what would otherwise fail only when the run is over."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"--report writes a web page, so its name must end in .html, unlike {path}.")
     if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
         raise ValueError(f"--report cannot write {path}: its folder is missing, or it is not writable.")
+
+
+def history_for(path: Path, one_stream: bool) -> Limits:
+    check_path(path)
     return ONE_STREAM if one_stream else MANY_STREAMS
 
 

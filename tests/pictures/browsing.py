@@ -75,7 +75,7 @@ def assert_text_stays_text(page):
     expect(page.locator("#name .key")).to_have_text(KEY)
     expect(legend(page, "coefficients")).to_have_text([FEATURE])
     expect(page.locator("#coefficient-table")).to_contain_text(FEATURE)
-    assert page.locator("img, main a").count() == 0
+    assert page.locator("img, #stream a").count() == 0
 
 
 def axis_range(page, chart="target", axis="x"):

@@ -264,5 +264,5 @@ def test_try_it_out_works_for_a_batch_and_twice_for_one_event(visit, server):
             before = events()
             with page.expect_response(lambda response: response.request.method == "POST") as answer:
                 route.get_by_role("button", name="Execute").click()
-            assert answer.value.status == 200
+            assert answer.value.status == 200, (answer.value.request.post_data, answer.value.text())
             until(page, lambda before=before: events() > before)

@@ -1,8 +1,6 @@
 """Reports, made as users make them and opened as file:// in headless Chromium."""
 
-import os
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -35,12 +33,6 @@ from tests.pictures.browsing import (
 )
 
 pytestmark = pytest.mark.system
-
-
-def public_metric(name):
-    if not os.environ.get("PUBLIC_DATA"):
-        pytest.skip("needs PUBLIC_DATA")
-    return Path(os.environ["PUBLIC_DATA"], "metrics", name)
 
 
 @pytest.fixture(scope="module")
@@ -103,8 +95,8 @@ def test_an_alert_just_after_a_gap_has_its_own_time(visit, tmp_path):
     assert 0 <= (drawn(page, "fall").index[0] - pd.Timestamp("2026-03-10 08:01")).total_seconds() < 300
 
 
-def test_irregular_events_and_their_alerts_are_drawn_at_their_own_times(visit, tmp_path):
-    file = public_metric("TravelTime_387.csv")
+def test_irregular_events_and_their_alerts_are_drawn_at_their_own_times(visit, tmp_path, data_dir):
+    file = data_dir / "metrics" / "TravelTime_387.csv"
     page = visit(run_report(tmp_path, file, "--target", "value"))
     truth = pd.read_csv(file, parse_dates=["timestamp"], index_col="timestamp")["value"]
     assert drawn(page, "value").dropna().to_dict() == truth.to_dict()
@@ -116,8 +108,8 @@ def test_irregular_events_and_their_alerts_are_drawn_at_their_own_times(visit, t
     assert set(onsets) <= set(truth.index)
 
 
-def test_a_spike_is_drawn_under_its_alert_and_hovering_gives_its_value(visit, tmp_path):
-    file = public_metric("Twitter_volume_AMZN.csv")
+def test_a_spike_is_drawn_under_its_alert_and_hovering_gives_its_value(visit, tmp_path, data_dir):
+    file = data_dir / "metrics" / "Twitter_volume_AMZN.csv"
     peak = pd.read_csv(file, parse_dates=["timestamp"], index_col="timestamp")["value"].idxmax()
     page = visit(run_report(tmp_path, file, "--target", "value"))
     assert (drawn(page, "value").idxmax(), drawn(page, "value").max()) == (peak, 1673)

@@ -114,7 +114,7 @@ class Episode:
             return f"since {self.onset}"
         if self.began_time and self.end_time:
             return span(self.began_time, self.end_time)
-        return self.onset if self.end == self.began else f"events {self.began:,} to {self.end:,}"
+        return self.onset if self.end == self.began else f"event {self.began:,} to {self.end:,}"
 
     @property
     def lasted(self) -> str:
