@@ -41,7 +41,7 @@ def run_source(
     if results.report:
         from online.cli import report
 
-        report.history_for(results.report, one_stream)
+        report.check_path(results.report)
     with ExitStack() as stack:
         fleet = stack.enter_context(open_fleet(state, settings, kind))
         source, episodes = open_source(fleet.settings), Episodes(fleet)

@@ -116,7 +116,7 @@ def test_unix_times_are_not_features(saved, name, rows):
     [
         ("order_id", lambda row: 1000 + 3 * row, "left_out"),
         ("list", lambda row: [row % 2, 1], "left_out"),
-        ("store_id", lambda row: row % 4, "features"),
+        ("store_id", lambda row: row % 4, "text_features"),
         ("sent_bytes", lambda row: 1_700_000_000 + 999 * row, "features"),
         ("address", lambda row: f"192.168.100.{100 + row % 3}", "text_features"),
         ("time_of_day", lambda row: ("morning", "night")[row % 2], "text_features"),
@@ -131,6 +131,12 @@ def test_dates_that_cannot_be_used_are_pointed_out(saved):
     assert result.facts["features"] == ["x"]
     assert "'2024 week 1' in the column 'date' is in no known spelling" in result.notes
     assert "Choose among 'a', 'b' with --time" in read(saved("a,b,y\n2024-01-31,2024-02-01,1\n")).notes
+
+
+def test_a_category_with_very_many_levels_is_not_an_identifier(saved):
+    levels = np.random.default_rng(0).integers(100_000, size=60_000)
+    frame = pl.DataFrame({"store": [f"s{level}" for level in levels], "item_id": levels, "y": 1.5})
+    assert read(saved(frame.write_csv())).facts["text_features"] == ["store", "item_id"]
 
 
 def test_months_can_be_categories(saved):

@@ -44,18 +44,19 @@ def judge(sample: pl.Series, missing: list[str], categorical: bool = False) -> C
         return Column(NESTED)
     if sample.dtype in (pl.Categorical, pl.Enum):
         sample = sample.cast(pl.String)
-    sample = sample.drop_nulls()
+    sample = values = sample.drop_nulls()
     if sample.dtype == pl.String:
         absent = cells.is_missing(sample.head(SAMPLE_ROWS), missing)
         absent = cells.is_missing(sample, missing) if absent.any() else absent
         sample = sample.head(len(absent)).filter(~absent).str.strip_chars()
+        values = sample if absent.any() else values
     sample = sample.head(SAMPLE_ROWS)
     if sample.is_empty():
         return None
     if sample.dtype in (pl.Date, pl.Datetime, pl.Time):
         return Column(CLOCK if sample.dtype == pl.Time else DATE)
     if sample.dtype != pl.String:
-        return Column(_kind_of_numbers(sample.cast(pl.Float64)))
+        return Column(_kind_of_numbers(sample.cast(pl.Float64), values, categorical))
 
     numbers, unit = cells.read_plain_numbers(sample, "."), ""
     if numbers.has_nulls() and not sample.str.contains(_IP_ADDRESS).all():
@@ -70,11 +71,11 @@ def judge(sample: pl.Series, missing: list[str], categorical: bool = False) -> C
     # Categories such as 1, 2, 3 and "4+" are few; measurements with many bad cells are not.
     readable = numbers.count() / len(sample) >= (0.5 if numbers.n_unique() > ENOUGH_ROWS else _NUMBER_SHARE)
     if readable and not (categorical and numbers.has_nulls()):
-        return Column(_kind_of_numbers(numbers.drop_nulls()), unit)
+        return Column(_kind_of_numbers(numbers.drop_nulls(), values, categorical), unit)
     if _names_a_time(sample.name) and sample.str.contains(_YEAR_OR_CLOCK).all() and not categorical:
         return Column(DATE)  # in a spelling that needs --date-format
-    seldom_repeats = sample.n_unique() > max(ENOUGH_ROWS, 0.9 * len(sample))
-    return Column(IDENTIFIER if seldom_repeats or _identifies(sample) else TEXT)
+    is_free = len(sample) > ENOUGH_ROWS and _seldom_repeats(sample, values)
+    return Column(IDENTIFIER if is_free or _identifies(sample, values) else TEXT)
 
 
 def _words(name: str) -> list[str]:
@@ -87,17 +88,22 @@ def _names_a_time(name: str) -> bool:
     return any(map(_TIME_NAMES.fullmatch, words)) or (len(words) > 1 and words[-1] == "at")
 
 
-def _identifies(values: pl.Series) -> bool:
-    """Whether each value names its row. A store_id that repeats is a category."""
-    is_unique = _words(values.name)[-1] in _ID_NAMES and values.n_unique() > 0.9 * len(values)
-    return is_unique or bool(_ROW_NUMBER_NAMES.fullmatch(folded(values.name)))
+def _seldom_repeats(sample: pl.Series, values: pl.Series) -> bool:
+    """A category with very many levels repeats only further down, so all the values at hand count."""
+    return all(cells.n_unique() > 0.9 * len(cells) for cells in (sample, values))
+
+
+def _identifies(sample: pl.Series, values: pl.Series) -> bool:
+    """Whether each value names its row."""
+    is_unique = _words(sample.name)[-1] in _ID_NAMES and _seldom_repeats(sample, values)
+    return is_unique or bool(_ROW_NUMBER_NAMES.fullmatch(folded(sample.name)))
 
 
 def _goes_one_way(steps: np.ndarray) -> bool:
     return bool(max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.95)
 
 
-def _kind_of_numbers(numbers: pl.Series) -> str:
+def _kind_of_numbers(numbers: pl.Series, values: pl.Series, categorical: bool) -> str:
     name, steps = folded(numbers.name), numbers.diff().drop_nulls()
     rising, long = (steps >= 0).all(), len(numbers) >= ENOUGH_ROWS
     climbs = rising and long and steps.sum() > 0
@@ -116,4 +122,7 @@ def _kind_of_numbers(numbers: pl.Series) -> str:
     counts_up = (long and max((steps == 1).sum(), (steps == -1).sum()) > 0.99 * len(steps)) or (
         _COUNTER_NAMES.fullmatch(name) and (steps > 0).all()
     )
-    return ROW_NUMBER if counts_up else ID_NUMBER if _identifies(numbers) else NUMBER
+    if counts_up or _identifies(numbers, values):
+        return ROW_NUMBER if counts_up else ID_NUMBER
+    # A store_id that repeats is a category. With --categorical the settings already say so.
+    return TEXT if _words(numbers.name)[-1] in _ID_NAMES and not categorical else NUMBER
