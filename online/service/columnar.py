@@ -23,23 +23,42 @@ from online.tracking.fleet.roster import MAX_KEY
 
 LEAST_LINES = 200  # fewer are done before a table is set up
 
+SAMPLE_LINES = 50
+
 Kinds = tuple[tuple[str, type], ...]
 _Text = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_KEY)]
 _OPTIONAL = {"id": _Text | int, "prediction": float, "model_version": _Text}
+
+
+class _Sample(msgspec.Struct):
+    x: dict[str, Any]
 
 
 @lru_cache(maxsize=64)
 def _decoder(features: Kinds, optional: Kinds) -> msgspec.json.Decoder[Any]:
     options: dict[str, Any] = {"forbid_unknown_fields": True, "gc": False}
     names = {f"f{place}": name for place, (name, _) in enumerate(features)}
-    kinds = [(field, kind) for field, (_, kind) in zip(names, features, strict=True)]
+    kinds = [(field, kind | None) for field, (_, kind) in zip(names, features, strict=True)]
     x = msgspec.defstruct("Features", kinds, rename=names, **options)
-    fields: list[Any] = [("key", _Text), ("y", float), *optional, ("x", x) if features else ("x", x, None)]
+    fields: list[Any] = [
+        ("key", _Text),
+        ("y", float | None),
+        *optional,
+        ("x", x) if features else ("x", x, None),
+    ]
     return msgspec.json.Decoder(msgspec.defstruct("Line", fields, **options))
 
 
 def _kind(value: Any) -> type:
     return type(value) if isinstance(value, (str, bool)) else float
+
+
+def _without_nulls(x: dict[str, Any], body: bytes) -> dict[str, Any]:
+    """A null does not tell a feature's kind, so it is looked for in the next lines."""
+    for line in body.split(b"\n", SAMPLE_LINES)[1:-1] if None in x.values() else ():
+        later = msgspec.json.decode(line[:MAX_EVENT_BYTES], type=_Sample).x
+        x = {name: later.get(name) if value is None else value for name, value in x.items()}
+    return x
 
 
 def read(body: bytes, lines: int) -> "ObservationColumns | None":
@@ -50,7 +69,7 @@ def read(body: bytes, lines: int) -> "ObservationColumns | None":
         x = first.get("x", {})
         if type(x) is not dict or len(x) > MAX_COLUMNS:
             return None
-        features = tuple((name, _kind(value)) for name, value in x.items())
+        features = tuple((name, _kind(value)) for name, value in _without_nulls(x, body).items())
         kinds = _OPTIONAL | {"time": _kind(first.get("time"))}
         optional: Any = tuple((name, kind) for name, kind in kinds.items() if name in first)
         rows = _decoder(features, optional).decode_lines(body)
@@ -66,6 +85,7 @@ class ObservationColumns:
 
         self.keys, self.x = column("key"), _table(column("x"), features)
         self.columns: dict[str, Any] = {name: column(name) for name in ("y", *optional) if name != "id"}
+        self.columns["y"] = np.array(self.columns["y"], np.float64)  # which takes None as NaN
         self.digests = list(map(digest_of, self.keys, column("id"))) if "id" in optional else []
         if optional.get("time") is bool:
             raise ValueError("not a time")
@@ -91,6 +111,10 @@ def _table(rows: list[Any], features: Kinds) -> dict[str, Any] | None:
         return None
     names = [name for name, _ in features]
     if any(kind is str for _, kind in features):
-        return dict(zip(names, map(pl.Series, zip(*map(astuple, rows), strict=True)), strict=True))
+        columns = zip(features, zip(*map(astuple, rows), strict=True), strict=True)
+        return {
+            name: pl.Series(values, dtype=pl.String) if kind is str else np.array(values, np.float64)
+            for (name, kind), values in columns
+        }
     values = np.fromiter(chain.from_iterable(map(astuple, rows)), np.float64, len(rows) * len(names))
     return dict(zip(names, values.reshape(len(rows), -1).T, strict=True))

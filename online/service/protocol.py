@@ -12,6 +12,24 @@ STALL_SECONDS = 30.0  # in which a client reads nothing of its answer
 MAX_UNREAD_BYTES = 128 << 20  # of the answers to all clients
 
 
+class _OneWrite:
+    """A transport that sends an answer's head together with its body. That saves a system call at each end."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+
 class Protocol(HttpToolsProtocol):
     _head_bytes = 0
     _in_body = _complete = False
@@ -49,6 +67,10 @@ class Protocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._head_bytes, self._in_body, self._complete = 0, True, False
         super().on_headers_complete()
+        if (
+            self.scope["method"] == "POST" and not self.expect_100_continue
+        ):  # so a body follows the first write
+            self.cycle.transport = _OneWrite(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
