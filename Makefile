@@ -29,7 +29,7 @@ bench: .venv/with-bench
 	$(BIN)/python -m benchmarks.http
 
 stack: .venv/with-core
-	$(BIN)/python deploy/stack.py
+	$(BIN)/python -m deploy.stack
 
 # Leaves out the extra `peers`, which is large. Needs uv.
 lock:

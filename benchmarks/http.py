@@ -3,6 +3,7 @@
 Run `python -m benchmarks.http`. The state goes in a temporary folder: point TMPDIR at a real disk.
 """
 
+import argparse
 import json
 import socket
 import subprocess
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
@@ -21,6 +23,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 FEATURES, STREAMS, CONNECTIONS, BATCH_LINES = 8, 100, 64, 1000
 PREPARED_EVENTS = 50_000
+MANY_STREAMS = 10_000
+SLOW_FLUSH_MS = 5  # as on a network disk
 
 # The file of requests holds a path, a tab and a body for each, with a zero byte after it.
 _WRK_SCRIPT = r"""
@@ -53,7 +57,7 @@ class Comparison(NamedTuple):
     name: str
     ours: float  # events a second
     peer: float
-    target: float  # for ours / peer
+    target: float | None  # for ours / peer
 
 
 class Service(NamedTuple):
@@ -84,8 +88,9 @@ def running(*arguments: str) -> Iterator[Service]:
             process.terminate()
 
 
-def ours(folder: Path):
-    return running("online", "serve", "--state", str(folder / "state"), "--port")
+def ours(folder: Path, flush_ms: float = 0):
+    program = ("benchmarks.http_slow_disk", str(flush_ms)) if flush_ms else ("online",)
+    return running(*program, "serve", "--state", str(folder / "state"), "--port")
 
 
 class Traffic:
@@ -130,27 +135,82 @@ def check_learnt(service: Service, loads: list[Load]) -> None:
         raise RuntimeError(f"{acknowledged:,} events were acknowledged, but only {learnt:,.0f} learnt")
 
 
-def measure(seconds: int = 5, rounds: int = 3) -> list[Comparison]:
-    """Medians of rounds that take turns, after one round to warm up."""
+def in_turns(turns: list[tuple[Traffic, Service]], seconds: int, rounds: int) -> list[list[Load]]:
+    """Each turn's loads, the first of which only warms up."""
+    loads: list[list[Load]] = [[] for _ in turns]
+    for duration in [2] + [seconds] * rounds:
+        for (traffic, service), each in zip(turns, loads, strict=True):
+            each.append(traffic.send(service, duration))
+            time.sleep(1)  # for the requests that wrk left unanswered
+    return loads
+
+
+def rate(loads: list[Load]) -> float:
+    return median(load.events_per_second for load in loads[1:])
+
+
+def against_the_peer(seconds: int, rounds: int, flush_ms: float = 0) -> list[Comparison]:
+    """Medians of rounds that take turns. With `flush_ms`, each commit of ours takes that much longer."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         single, batches = Traffic(folder, 1), Traffic(folder, BATCH_LINES)
-        with ours(folder) as service, running("benchmarks.http_peer") as peer:
-            turns = [(batches, service), (single, service), (single, peer)]
-            loads = []
-            for duration in [2] + [seconds] * rounds:
-                for traffic, target in turns:
-                    loads.append(traffic.send(target, duration))
-                    time.sleep(1)  # for the requests that wrk left unanswered
-            check_learnt(service, loads[0::3] + loads[1::3])
-    batched, one, theirs = (median(load.events_per_second for load in loads[3 + n :: 3]) for n in range(3))
+        with ours(folder, flush_ms) as service, running("benchmarks.http_peer") as peer:
+            batched, one, theirs = in_turns(
+                [(batches, service), (single, service), (single, peer)], seconds, rounds
+            )
+            check_learnt(service, batched + one)
+    how = f"durable, {flush_ms:g} ms more for each flush" if flush_ms else "durable"
+    targets = (None, None) if flush_ms else (3, 80)
     return [
-        Comparison(f"HTTP, one event per request, {CONNECTIONS} connections, durable", one, theirs, 2),
-        Comparison(f"HTTP, NDJSON batches of {BATCH_LINES:,}, durable", batched, theirs, 50),
+        Comparison(
+            f"HTTP, one event per request, {CONNECTIONS} connections, {how}",
+            rate(one),
+            rate(theirs),
+            targets[0],
+        ),
+        Comparison(
+            f"HTTP, NDJSON batches of {BATCH_LINES:,}, {how}", rate(batched), rate(theirs), targets[1]
+        ),
     ]
 
 
+def mixed_load(streams: int, seconds: int) -> tuple[float, float, float]:
+    """Single events beside one sender of batches: events a second, the worse p99 in ms, and checkpoints made."""
+    with tempfile.TemporaryDirectory() as name, ours(Path(name)) as service, ThreadPoolExecutor() as pool:
+        single, batches = Traffic(Path(name), 1, streams), Traffic(Path(name), BATCH_LINES, streams)
+        warm_up = batches.send(service, 5, 4)  # which makes the streams
+        before = service.metrics()["online_storage_checkpoints_total"]
+        jobs = [pool.submit(single.send, service, seconds), pool.submit(batches.send, service, seconds, 1)]
+        loads = [job.result() for job in jobs]
+        check_learnt(service, [warm_up, *loads])
+        checkpoints = service.metrics()["online_storage_checkpoints_total"] - before
+    return sum(load.events_per_second for load in loads), max(load.p99_ms for load in loads), checkpoints
+
+
+def show(row: Comparison) -> None:
+    ratio = f"{row.ours / row.peer:.2f}×" + (f" (target {row.target}×)" if row.target else "")
+    print(f"{row.name}: {row.ours:,.0f} events/s against {row.peer:,.0f}, {ratio}", flush=True)
+
+
+def main(seconds: int, rounds: int, mixed_seconds: int) -> None:
+    for flush_ms in (0, SLOW_FLUSH_MS):
+        for row in against_the_peer(seconds, rounds, flush_ms):
+            show(row)
+    few, _, _ = mixed_load(STREAMS, seconds * rounds)
+    many, p99, checkpoints = mixed_load(MANY_STREAMS, mixed_seconds)
+    show(
+        Comparison(
+            f"HTTP, both at once over {MANY_STREAMS:,} streams, against {STREAMS} streams", many, few, 0.5
+        )
+    )
+    print(f"  p99 {p99:.0f} ms (target 25 ms); checkpoints in those {mixed_seconds} s: {checkpoints:.0f}")
+
+
 if __name__ == "__main__":
-    for row in measure():
-        ratio = f"{row.ours / row.peer:.1f}× (target {row.target}×)"
-        print(f"{row.name}: {row.ours:,.0f} events/s against {row.peer:,.0f}, {ratio}")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=int, default=5, help="of each round")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument(
+        "--mixed-seconds", type=int, default=90, help="long enough for checkpoints of many streams"
+    )
+    main(**vars(parser.parse_args()))

@@ -83,6 +83,9 @@ def describe_commands(app: FastAPI) -> None:
             media = "application/x-ndjson" if body == "line" else "application/json"
             operation["requestBody"] = {"required": True, **content(KINDS[body], media)}
             operation["requestBody"]["content"][media]["example"] = _EXAMPLES[body]
+        if body == "line":  # Swagger UI quotes the example of any type with "json" in its name
+            as_text = {"text/plain": {"schema": {"type": "string"}, "example": _EXAMPLES[body]}}
+            operation["requestBody"]["content"] = as_text | operation["requestBody"]["content"]
         document["paths"].setdefault(path, {})[method] = operation
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{}, {"token": []}]

@@ -59,7 +59,7 @@ def serve(settings: ServiceSettings) -> None:
     if settings.start_from:
         store.start_from(settings.start_from)
     runners = [
-        SourceRunner(name, partial(kind.open, name, settings), store)
+        SourceRunner(name, partial(kind.open, name, settings), store, kind.controls)
         for name, kind in settings.sources.items()
     ]
     registry, requests = CollectorRegistry(), RequestMetrics()
