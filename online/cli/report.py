@@ -6,7 +6,6 @@ from typing import Any
 
 from online.cli.console import say
 from online.cli.summary import input_lines
-from online.export.history import MANY_STREAMS, ONE_STREAM, Limits
 from online.export.html import write_report
 from online.export.recording import RecordingFleet
 from online.tracking.fleet.fleet import Fleet
@@ -18,11 +17,6 @@ def check_path(path: Path) -> None:
         raise ValueError(f"--report writes a web page, so its name must end in .html, unlike {path}.")
     if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
         raise ValueError(f"--report cannot write {path}: its folder is missing, or it is not writable.")
-
-
-def history_for(path: Path, one_stream: bool) -> Limits:
-    check_path(path)
-    return ONE_STREAM if one_stream else MANY_STREAMS
 
 
 def write(fleet: Fleet, path: Path, title: str, facts: dict[str, Any]) -> None:
