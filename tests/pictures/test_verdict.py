@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 from online import Alert, Monitor
-from online.tracking.report.verdict import apart, duration, number, span, verdict_of
+from online.tracking.report.verdict import verdict_of
+from online.tracking.report.words import apart, duration, number, span
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"<img src=x>&amp;": rng.normal(size=3000)})

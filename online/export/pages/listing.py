@@ -9,16 +9,8 @@ import numpy as np
 from online.export.labels import as_text
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.fleet.overview import overview
-from online.tracking.report.verdict import (
-    STANDINGS,
-    Episode,
-    Standing,
-    Story,
-    counted,
-    is_gap,
-    severity,
-    title_of,
-)
+from online.tracking.report.verdict import STANDINGS, Standing, Story, is_gap, severity
+from online.tracking.report.words import Episode, counted, title_of
 from online.tracking.status import NO_DATA, WARMING_UP
 
 SHARE_STEPS = 5  # or streams that are much alike would keep changing places

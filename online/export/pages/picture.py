@@ -14,7 +14,8 @@ from online.export.pages.tables import ledger_tables, model_tables
 from online.export.recording import RecordingFleet
 from online.kernels.trace import ROW
 from online.tracking.alerts.model import Alert
-from online.tracking.report.verdict import Episode, size_of, title_of, verdict_of, worth_telling
+from online.tracking.report.verdict import verdict_of, worth_telling
+from online.tracking.report.words import Episode, size_of, title_of
 
 MAX_ALERTS = 200
 BRIEF_ALERTS = 20

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from online.tracking.report.report import Report
-from online.tracking.report.verdict import ledger_figures, number
+from online.tracking.report.verdict import ledger_figures
 from online.tracking.report.watching import Errors, VersionFigures
+from online.tracking.report.words import number
 
 MAX_ROWS = 100
 _PERIODS = {"1h": "last hour", "24h": "last day", "7d": "last week"}

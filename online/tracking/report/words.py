@@ -1,0 +1,107 @@
+"""Numbers, times and alerts in a reader's words."""
+
+from datetime import datetime
+
+import numpy as np
+
+from online.tracking.alerts.model import Alert
+
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
+_TITLES = {"noise": "larger errors", "spike": "spike", "input": "broken input", "version": "worse version"}
+
+
+def number(value: float, digits: int = 3) -> str:
+    """With an exponent only if it would be too long to read without."""
+    if value and not 1e-5 <= abs(value) < 1e15:
+        return f"{value:.{digits}g}"
+    if abs(value) >= 10 ** (digits - 1):
+        return f"{value:,.0f}"
+    return f"{float(f'{value:.{digits}g}') + 0:,.{digits + 5}f}".rstrip("0").rstrip(".")
+
+
+def apart(first: float, second: float) -> tuple[str, str]:
+    """Two numbers, with enough digits to differ."""
+    digits = next((n for n in range(3, 16) if number(first, n - 1) != number(second, n - 1)), 3)
+    return number(first, digits), number(second, digits)
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,g} {noun}s" if count % 1 else f"{int(count):,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    unit, size = next(((u, s) for u, s in _UNITS if seconds >= 3 * s or seconds == s), _UNITS[-1])
+    return counted(np.round(seconds / size, int(seconds < 10 * size)), unit)
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d} {_on_the_clock(time)} {time:%Z}"
+
+
+def span(start: datetime, end: datetime) -> str:
+    if start == end or start.utcoffset() != end.utcoffset():
+        return " to ".join(dict.fromkeys([moment(start), moment(end)]))
+    day = f"{end:%Y-%m-%d} " * (start.date() != end.date())
+    return f"{start:%Y-%m-%d} {_on_the_clock(start)} to {day}{_on_the_clock(end)} {end:%Z}"
+
+
+def _on_the_clock(time: datetime) -> str:
+    return f"{time:%H:%M:%S}".removesuffix(":00")
+
+
+def is_advice(alert: Alert, watching: bool) -> bool:
+    """The model could be better, but its loss has not risen."""
+    return watching and alert.kind == "excess_loss" and not alert.pages
+
+
+def title_of(alert: Alert, watching: bool) -> str:
+    if alert.kind != "excess_loss":
+        return _TITLES[alert.kind]
+    if watching:
+        return "correctable error" if is_advice(alert, watching) else "risen error"
+    return {"up": "rise", "down": "fall", None: "change"}[alert.direction]
+
+
+def size_of(alert: Alert) -> str:
+    if alert.observed is None or alert.expected is None or alert.observed == alert.expected:
+        return ""
+    return "{} where {} was expected".format(*apart(alert.observed, alert.expected))
+
+
+class Episode:
+    """From the onset of one alert to the end of the same or a later one: in times if they mean something.
+
+    The clock's times do only for events that were learnt as they happened, which is what `by_clock` says.
+    """
+
+    def __init__(self, first: Alert, last: Alert, by_clock: bool) -> None:
+        dated = first.timed or by_clock
+        self.began, self.end = first.start if first.began is None else first.began, last.end
+        self.began_time = (first.began_time or first.start_time) if dated else None
+        # A spike's alert stays open for a while after it.
+        if last.kind == "spike":
+            self.end, self.end_time = last.start, last.start_time if dated else None
+        else:
+            self.end_time = last.end_time if dated else None
+        if self.began_time and self.end_time:  # the times may be out of order
+            self.end_time = max(self.began_time, self.end_time)
+
+    @property
+    def onset(self) -> str:
+        return moment(self.began_time) if self.began_time else f"event {self.began:,}"
+
+    @property
+    def when(self) -> str:
+        if self.end is None:
+            return f"since {self.onset}"
+        if self.began_time and self.end_time:
+            return span(self.began_time, self.end_time)
+        return self.onset if self.end == self.began else f"event {self.began:,} to {self.end:,}"
+
+    @property
+    def lasted(self) -> str:
+        if self.end is None:
+            return "still firing"
+        if self.began_time and self.end_time and self.end_time > self.began_time:
+            return duration((self.end_time - self.began_time).total_seconds())
+        return counted(max(self.end - self.began, 1), "event")
