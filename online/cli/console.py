@@ -13,7 +13,7 @@ from online.cli.wording import printable
 from online.sources.base import Batch, Source
 from online.sources.live import LiveSource
 from online.tracking.alerts.model import Alert
-from online.tracking.report.verdict import moment
+from online.tracking.report.words import moment
 from online.tracking.tracker import Scores
 
 

@@ -10,7 +10,8 @@ from online.cli.wording import counted
 from online.sources.base import Batch
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.fleet.overview import overview
-from online.tracking.report.verdict import Episode, worth_telling
+from online.tracking.report.verdict import worth_telling
+from online.tracking.report.words import Episode
 from online.tracking.tracker import Scores
 
 KEPT_ALERTS = 10_000

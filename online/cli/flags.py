@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # These concern late labels, or need a configuration file.
 NOT_FLAGS = ("overrides", "max_pending", "label_timeout")
+_ALERT_FLAGS = {"timezone", "direction", "min_change", "min_share", "false_alert_every", "pages_per_week"}
 _LISTS = {"categorical": "A,B", "interactions": "A*B,C*D"}
 
 
@@ -37,7 +38,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     ]
     for group in groups.values():
         for field in dataclasses.fields(group):
-            get_args(field.type)[1].rich_help_panel = group.heading
+            heading = "Alerts" if field.name in _ALERT_FLAGS else group.heading
+            get_args(field.type)[1].rich_help_panel = heading
 
     @functools.wraps(command, assigned=("__name__", "__doc__"))
     def flattened(**values: Any) -> None:
@@ -195,7 +197,7 @@ def _setting_flag(name: str) -> tuple[str, Any, None]:
 SettingFlags: Any = dataclasses.make_dataclass(
     "SettingFlags",
     [_setting_flag(name) for name in FleetSettings.model_fields if name not in NOT_FLAGS],
-    namespace={"heading": "Settings, all optional"},
+    namespace={"heading": "Other settings"},
 )
 
 

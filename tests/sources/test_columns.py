@@ -139,6 +139,14 @@ def test_a_category_with_very_many_levels_is_not_an_identifier(saved):
     assert read(saved(frame.write_csv())).facts["text_features"] == ["store", "item_id"]
 
 
+def test_a_forgotten_key_or_prediction_is_pointed_out(saved):
+    rows = "".join(f"2024-01-{day + 1:02},{host},{day % 5},{day % 3}\n" for host in "ab" for day in range(28))
+    path = saved("date,host,y_hat,y\n" + rows)
+    assert "pass --key host." in read(path).notes
+    assert "pass --prediction y_hat." in read(path).notes
+    assert read(path, key="host", prediction="y_hat").notes == ""
+
+
 def test_months_can_be_categories(saved):
     path = column(saved, "month", lambda row: f"2024-0{1 + row // 30}")
     assert read(path, categorical=["month"]).facts["text_features"] == ["month"]

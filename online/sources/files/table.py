@@ -12,7 +12,7 @@ from online.sources.files import cells, columns, rows
 from online.sources.files.columns import Column
 from online.sources.files.numbers import NumberReader
 from online.sources.files.options import LINE, Roles, Spelling, find, folded, listed, match
-from online.sources.files.suspicions import suspicions
+from online.sources.files.suspicions import forgotten_key, suspicions
 from online.sources.files.tally import Tally
 from online.sources.files.timeline import Timeline
 
@@ -154,6 +154,9 @@ class TableReader:
         for sentence in () if self.rows else suspicions(table, target):
             self._tally.say(sentence)
         time = self._timeline.read(frame)
+        if not self.rows and time and table is not None and not part("key"):
+            for sentence in forgotten_key(table, time["time"]):
+                self._tally.say(sentence)
         self._find_gaps(frame, target.fill_nan(None).is_null())
         self.rows += frame.height
         version = self._roles.model_version and find(
