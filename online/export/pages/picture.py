@@ -85,9 +85,9 @@ class Picture:
         }
 
     def _zone(self) -> tzinfo | None:
-        if self.report.last_time:
-            return self.report.last_time.tzinfo
-        return ZoneInfo(self.settings.timezone) if self.settings.timezone else UTC
+        if self.settings.timezone:
+            return ZoneInfo(self.settings.timezone)
+        return self.report.last_time.tzinfo if self.report.last_time else UTC
 
     def _axis(self) -> Axis:
         dated = (self.timed or self.by_clock) and follows_time(self.points)
