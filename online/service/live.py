@@ -74,4 +74,4 @@ def _picture(fleet: RecordingFleet, key: str) -> dict[str, Any] | None:
             return None
         fleet.look_at(key)
         picture = Picture(fleet, key, by_clock=True)
-    return picture.brief() | picture.detail()
+    return picture.brief() | picture.detail(close_up=True)

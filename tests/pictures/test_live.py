@@ -24,6 +24,7 @@ from tests.pictures.browsing import (
     metric,
     regression,
     spot,
+    times_shown,
     until,
 )
 from tests.service.harness import Server, environment
@@ -162,6 +163,19 @@ def test_an_open_page_shows_that_other_streams_have_begun_to_page(visit, server)
     expect(shown(chosen)).to_have_text("calm")
     chosen.click("#summary button")
     expect(shown(chosen)).to_have_text("cart")
+
+
+def test_a_firing_incident_opens_close_up_and_a_zoom_on_it_follows_new_events(visit, server):
+    frame = falling(metric(5100), 5000, 5100)
+    send(server, frame[:5020])
+    page = visit(server.url + "/")
+    expect(page.locator(".hint")).to_contain_text("Zoomed in on the incident")
+    assert frame["time"][4700] < times_shown(page)[0] < frame["time"][4950]
+    page.click("#alerts button")
+    send(server, frame[5020:])
+    until(page, lambda: times_shown(page)[1] >= frame["time"][5099])
+    page.get_by_text("Reset zoom").click()
+    assert times_shown(page)[0] == frame["time"][0]
 
 
 def test_a_refresh_loses_no_click_and_no_zoom(visit, server):

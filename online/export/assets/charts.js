@@ -38,7 +38,7 @@ function middleOf(name, { x, expected, lower, upper }, color) {
 
 function targetChart({ charts: { events, earlier, forecast, thinned }, watching }) {
   const captions = [
-    thinned && "Every point is a real event: the highest and lowest of its stretch, or one beside a jump.",
+    thinned && "Of close events, only the highest, the lowest and those beside a jump are drawn.",
     earlier && "The grey line shows means, from before single events were kept.",
     forecast && "The forecast has a 90% interval.",
   ];

@@ -2,12 +2,13 @@
 
 const ALERT_COLOURS = { excess_loss: "red", noise: "amber", spike: "purple", input: "amber", version: "red" };
 let drawn = null; // a picture
-let zoomed = null; // a range of x, or null for the whole
+let zoomed; // a range of x; null for the whole; undefined until the reader has chosen
 
 // Times come as milliseconds on the stream's own clock. Plotly would show a number in the browser's zone.
 const place = (x) => (drawn.charts.zone && x !== null ? new Date(x).toISOString().slice(0, -1).replace("T", " ") : x);
 const unplace = (x) => (typeof x === "string" ? Date.parse(`${x.replace(" ", "T").replace(/T\d\d$/, "$&:00")}${x.length > 10 ? "Z" : ""}`) : x);
-const shownRange = () => zoomed ?? drawn.charts.range;
+const isCloseUp = () => zoomed === undefined && !!drawn.charts.closeUp;
+const shownRange = () => (isCloseUp() ? drawn.charts.closeUp : (zoomed ?? drawn.charts.range));
 
 // The values that a trace takes from `start` to `stop`, also where its line crosses them.
 function valuesWithin({ x, y, line }, [start, stop]) {
@@ -82,7 +83,8 @@ function layoutOf(chart) {
 }
 
 function drawCharts(picture) {
-  if (drawn?.key !== picture.key || drawn.charts?.zone !== picture.charts?.zone) zoomed = null;
+  if (drawn?.key !== picture.key || drawn.charts?.zone !== picture.charts?.zone) zoomed = undefined;
+  else if (zoomed?.[1] >= drawn.charts?.now) zoomed[1] += picture.charts.now - drawn.charts.now; // keep the latest event in sight
   drawn = picture;
   const config = { displayModeBar: false, doubleClick: false, showTips: false };
   for (const [id, build] of Object.entries(CHARTS)) {
@@ -91,7 +93,7 @@ function drawCharts(picture) {
     card.hidden = !traces.length;
     if (card.hidden) continue;
     card.querySelector("h2").textContent = node.ariaLabel = chart.title;
-    card.querySelector(".caption").textContent = chart.caption;
+    card.querySelector(".caption").textContent = (chart.marked && isCloseUp() ? "Zoomed in on the incident. " : "") + chart.caption;
     const placed = [...traces, ...(chart.marked ? alertMarks() : [])].map((trace) => ({ ...trace, x: trace.x.map(place) }));
     Plotly.react(node, placed, { ...layoutOf(chart), width: node.clientWidth, height: node.clientHeight }, config);
     if (fresh) followPointer(node);

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
+from math import inf
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -19,6 +20,7 @@ from online.tracking.report.words import Episode, size_of, title_of
 
 MAX_ALERTS = 200
 BRIEF_ALERTS = 20
+CLOSE_UP, CLOSE_UP_POINTS = 8, 120  # it spans so many times the incident, and at least so many points
 
 
 class Picture:
@@ -67,8 +69,8 @@ class Picture:
         }
         return {"charts": charts, "alerts": self._alerts(alerts, axis, charts)}
 
-    def detail(self) -> dict[str, Any]:
-        """To add to `brief`: everything else."""
+    def detail(self, close_up: bool = False) -> dict[str, Any]:
+        """To add to `brief`: everything else. With `close_up`, the charts open on an incident that is firing."""
         report, ranked = self.report, ranked_features(self.state, self.report, self.alerts)
         detail = {"alerts": self._alerts(MAX_ALERTS, None, {})} | self.sketch(len(self.points), MAX_ALERTS)
         if len(self.points):
@@ -76,6 +78,7 @@ class Picture:
             detail["charts"] |= sums_of(self.marks, report, int(self.points[0, ROW]), axis) | {
                 "errors": errors_of(self.points, axis) if self.watching else None,
                 "coefficients": coefficients_of(self.marks, report, ranked, axis),
+                "closeUp": _close_up(detail["alerts"], detail["charts"]) if close_up else None,
             }
         return detail | {
             "confidence": report.confidence,
@@ -124,3 +127,11 @@ class Picture:
         if episode.end is None:
             return {"began": began, "fired": fired, "ended": None}
         return {"began": began, "fired": fired, "ended": ended} if ended >= first else None
+
+
+def _close_up(alerts: list[dict[str, Any]], charts: dict[str, Any]) -> list[float] | None:
+    """A range of x, unless the incident shows well on the whole."""
+    onsets = [each["place"]["began"] for each in alerts if each["place"] and each["place"]["ended"] is None]
+    now, before = charts["now"], charts["events"]["x"][-CLOSE_UP_POINTS:][0]
+    width = max(CLOSE_UP * (now - min(onsets, default=-inf)), now - before)
+    return [now - width, now + width / 50] if 0 < width < (now - charts["range"][0]) / 2 else None
