@@ -18,6 +18,10 @@ class StateError(ValueError):
     """Saved state that cannot be used. The file is left as it was."""
 
 
+class DamageError(StateError):
+    """A part of the state is lost, or is not what was written."""
+
+
 def write(
     file: IO[bytes], header: dict[str, Any], records: list[Words], attachments: Mapping[str, bytes] = {}
 ) -> None:

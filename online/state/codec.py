@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from online.kernels.compiler.lanes import LANES
 from online.kernels.compiler.records import (
-    Integers,
     Layout,
     Part,
     Record,
@@ -27,7 +26,7 @@ from online.state.upgrades import UPGRADES, Old, Upgrade
 Sizes = dict[str, int]
 
 
-def describe(record: type[Record]) -> dict[str, Any]:
+def describe(record: Any) -> dict[str, Any]:
     """All that a later release needs to read this record's words."""
     versions = {
         part.path: max(each.version for each in UPGRADES[part.record])
@@ -44,7 +43,7 @@ class NewerState(ValueError):
 class Decoder:
     """Reads the records that were saved with one description. Damage raises `ValueError`."""
 
-    def __init__(self, record: type[Record], saved: Mapping[str, Any]) -> None:
+    def __init__(self, record: Any, saved: Mapping[str, Any]) -> None:
         self.record, self._saved, today = record, saved, describe(record)
         self.is_current = saved == today
         paths = {part.path for part in parts(record)}
@@ -59,7 +58,7 @@ class Decoder:
         ]
         self._size_names = sorted({s for *_, shape in leaves(record) for s in shape if isinstance(s, str)})
         self._old_layout, self._plan = cache(self._lay_out_old), cache(self._make_plan)
-        self._checker = cache(lambda sizes: Checker(record, dict(sizes)))
+        self._checker = partial(_checker, record)
 
     def decode(
         self, words: Words, sizes: Sizes, settings: Any = None, extras: Any = None
@@ -106,7 +105,7 @@ class Decoder:
         return words
 
 
-def _moves(old: Layout, new: Layout) -> list[tuple[str, str, Integers, Integers]]:
+def _moves(old: Layout, new: Layout) -> list[tuple[Any, ...]]:
     """By pair of types, the elements that two layouts share. Of an array, they are the leading ones."""
     found = defaultdict(list)
     given = set(new.span_positions.tolist())
@@ -119,10 +118,15 @@ def _moves(old: Layout, new: Layout) -> list[tuple[str, str, Integers, Integers]
     return [(*types, *np.concatenate(pairs, axis=1)) for types, pairs in found.items()]
 
 
+@lru_cache(maxsize=256)
+def _checker(record: Any, sizes: tuple[tuple[str, int], ...]) -> "Checker":
+    return Checker(record, dict(sizes))
+
+
 class Checker:
     """Kernels check no bounds, so every word that they use as a size, an index or a flag is checked here."""
 
-    def __init__(self, record: type[Record], sizes: Sizes) -> None:
+    def __init__(self, record: Any, sizes: Sizes) -> None:
         self._sizes, self._layout = sizes, layout(record, **sizes)
         self._ranges = list(ranges(record, sizes))
         self._relations = [part for part in parts(record) if part.record.is_sound is not Record.is_sound]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from online.kernels.compiler.records import Layout, Record, Size, Words, leaves
 
@@ -29,7 +29,7 @@ class Old:
 
     def fill(self, part: Record, path: str) -> None:
         """Copy by name a part that has moved, from where it was, such as "alarm.corrections."."""
-        for name, _, field, _ in leaves(type(part)):
+        for name, _, field, _ in leaves(cast(Any, type(part))):
             if path + name not in self or type(field.range) is Size:
                 continue
             *inner, last = name.split(".")

@@ -6,6 +6,7 @@ before its turn is copied first. The rest is a few lists, cut into records. The 
 
 import json
 from collections.abc import Iterator
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -19,6 +20,7 @@ from online.kernels.stream import Stream
 from online.state.codec import Decoder
 from online.storage.database import Database, Row
 from online.storage.ids import RecentIds
+from online.storage.losses import Losses
 from online.storage.state import State
 from online.tracking import saving
 from online.tracking.fleet.contents import read_contents
@@ -26,6 +28,13 @@ from online.tracking.fleet.fleet import Fleet
 from online.tracking.tracker import Tracker
 
 ITEMS_PER_RECORD = 4096
+# The lists without which the streams can still go on.
+_DISPENSABLE = {
+    "the waiting predictions": ("waiting", "tickets"),
+    "how earlier predictions ended": ("closed", "outcomes"),
+    "the streams' labels": ("labelled", "labels"),
+    "the ids that make a retry count once": ("ids",),
+}
 
 
 class Checkpoint:
@@ -99,34 +108,60 @@ class Checkpoint:
         yield self.root, msgpack.encode(self._header | {"lists": parts})
 
 
-def restore(database: Database, root: int, kind: type[Fleet] = Fleet) -> tuple[State, int, set[int]]:
+def verify(database: Database) -> int:
+    """Read every record of the checkpoint. Returns its position in the log."""
+    if not (root := database.root()):
+        return 0
+    header = _read(database, root)
+    for name, parts in header["lists"].items():
+        for part in parts:
+            items = _read(database, part)
+            for number in items if name == "records" else ():
+                database.read("records", number)
+    return header["position"]
+
+
+def _read(database: Database, number: int) -> Any:
+    return msgpack.decode(database.read("records", number))
+
+
+def restore(database: Database, root: int, kind: type[Fleet], losses: Losses) -> tuple[State, int, set[int]]:
     """The checkpoint's state, its position in the log, and the records that it uses."""
-
-    def read(number: int) -> Any:
-        return msgpack.decode(database.read("records", number))
-
-    with saving.refusing_damage(str(database.path)):
-        header = read(root)
-        fields = saving.saved_fields(header)
-        decoder = Decoder(Stream, fields["stream"])
-        lists = {name: [item for n in parts for item in read(n)] for name, parts in header["lists"].items()}
-        shapes: dict[str, saving.Shape] = {}
-        trackers, histories, workspace = [], {}, Workspace()
-        for key, number in zip(lists["keys"], lists["records"], strict=True):
-            shape, extras, words, *history = read(number)
-            if shape not in shapes:
-                shapes[shape] = saving.Shape(decoder, **json.loads(shape))
-            words = aligned_copy(np.frombuffer(words, "<f8"))
-            trackers.append(shapes[shape].restore(words, json.loads(extras), workspace))
-            if any(history):
-                histories[key] = history[0]
+    name = str(database.path)
+    with saving.refusing_damage(name):
+        header = _read(database, root)
+        fields, lists = saving.saved_fields(header), _read_lists(database, header["lists"], losses)
+        contents = read_contents(header | header["totals"] | lists, fields["served"])
+        decoder, workspace = Decoder(Stream, fields["stream"]), Workspace()
+        shape_of = cache(lambda text: saving.Shape(decoder, **json.loads(text)))
+        trackers, histories = {}, {}
+        for key, number in zip(contents.keys, lists["records"], strict=True):
+            with losses.allowing(f"what the stream {key!r:.100} had learnt"), saving.refusing_damage(name):
+                shape, extras, words, *history = _read(database, number)
+                words = aligned_copy(np.frombuffer(words, "<f8"))
+                trackers[key] = shape_of(shape).restore(words, json.loads(extras), workspace)
+                if any(history):
+                    histories[key] = history[0]
+        if len(trackers) < len(set(contents.keys)):
+            contents.keep_only(trackers)
 
         fleet = kind(**header["settings"])
-        contents = read_contents(header | header["totals"] | lists, fields["served"])
-        fleet.resume(contents, trackers, histories, str(database.path))
+        fleet.resume(contents, list(trackers.values()), histories, name)
         state = State(fleet, RecentIds(header["id_window"], lists["ids"]))
         state.positions = json.loads(header["positions"])
         state.counts.update(header["counts"])
         if decoder.is_current:  # or the next checkpoint must write every stream anew
             state.saved = dict(zip(lists["keys"], lists["records"], strict=True))
         return state, header["position"], {root, *chain(lists["records"], *header["lists"].values())}
+
+
+def _read_lists(database: Database, parts: dict[str, list[int]], losses: Losses) -> dict[str, list[Any]]:
+    def read(name: str) -> list[Any]:
+        return [item for number in parts.get(name, ()) for item in _read(database, number)]
+
+    lists: dict[str, list[Any]] = {}
+    for what, names in _DISPENSABLE.items():
+        lists |= {name: [] for name in names}
+        with losses.allowing(what):
+            lists |= {name: read(name) for name in names}
+    return lists | {name: read(name) for name in parts if name not in lists}

@@ -2,89 +2,116 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal
 from zlib import crc32
 
-from online.state.archive import StateError
+from online.state.archive import DamageError, StateError
+from online.state.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "state.db"
 _APPLICATION_ID = int.from_bytes(b"onln")
 _SCHEMA = f"""
-    BEGIN;
+    PRAGMA page_size = 8192;
+    PRAGMA journal_mode = OFF;
     CREATE TABLE log (number INTEGER PRIMARY KEY, crc INTEGER NOT NULL, data BLOB NOT NULL);
     CREATE TABLE records (number INTEGER PRIMARY KEY, crc INTEGER NOT NULL, data BLOB NOT NULL);
     CREATE TABLE checkpoint (root INTEGER);
     INSERT INTO checkpoint VALUES (NULL);
     PRAGMA application_id = {_APPLICATION_ID};
-    PRAGMA user_version = {FORMAT_VERSION};
-    COMMIT;
 """
+_DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR
 
 TableName = Literal["log", "records"]
 Row = tuple[int, bytes]
 
 
-class Database:
-    """For one thread at a time. While it is open, no other process can open the file."""
+def create(path: Path) -> None:
+    """In one step, so that a file without tables always means damage."""
+    with replacing(path) as temporary, closing(sqlite3.connect(temporary, isolation_level=None)) as sql:
+        sql.executescript(_SCHEMA)
 
-    def __init__(self, folder: Path, fsync: bool = True) -> None:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.path = folder / FILE_NAME
+
+class Database:
+    """For one thread at a time. It changes no byte of the files until `begin_writing`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not path.exists() or not path.stat().st_size:  # SQLite would delete the write-ahead log
+            raise DamageError(f"{path} is {'empty' if path.exists() else 'missing'}")
         with self.explaining():
-            self._sql = sqlite3.connect(self.path, timeout=0.5, isolation_level=None, check_same_thread=False)
+            self._sql = self._connect("ro")
             try:
-                self._open(fsync)
+                self._check()
             except BaseException:
                 self._sql.close()
                 raise
 
-    def _open(self, fsync: bool) -> None:
-        self._sql.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA page_size = 8192")
-        is_new = not self._value("SELECT count(*) FROM sqlite_master")
-        if not is_new and self._value("PRAGMA application_id") != _APPLICATION_ID:
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        address = f"{self.path.resolve().as_uri()}?mode={mode}"
+        return sqlite3.connect(address, 2.0, isolation_level=None, check_same_thread=False, uri=True)
+
+    def _check(self) -> None:
+        if self._value("PRAGMA application_id") != _APPLICATION_ID:
+            if not self._value("SELECT count(*) FROM sqlite_master"):
+                raise DamageError(f"{self.path} has lost its tables")
             raise StateError(f"{self.path} is another program's database")
-        if (version := self._value("PRAGMA user_version")) > FORMAT_VERSION:
+        self.version = self._value("PRAGMA user_version")
+        if self.version > FORMAT_VERSION:
             raise StateError(
-                f"{self.path} has database format {version}, and this release reads up to "
+                f"{self.path} has database format {self.version}, and this release reads up to "
                 f"{FORMAT_VERSION}; upgrade online"
             )
+
+    def begin_writing(self, fsync: bool) -> None:
+        self._sql.close()
+        self._sql = self._connect("rw")
         self._sql.executescript(f"""
             PRAGMA journal_mode = WAL;
             PRAGMA synchronous = {"FULL" if fsync else "NORMAL"};
             PRAGMA fullfsync = {int(fsync)};
             PRAGMA secure_delete = FAST;
             PRAGMA journal_size_limit = {32 << 20};
-            BEGIN EXCLUSIVE; COMMIT;
         """)
-        if is_new:
-            self._sql.executescript(_SCHEMA)
+        if self.version != FORMAT_VERSION:
+            self._sql.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF  # bad UTF-8 has none
+            if code == sqlite3.SQLITE_BUSY:
                 raise StateError(f"{self.path} is in use by another server") from error
-            raise StateError(f"{self.path} cannot be used: {error}") from error
+            raise (DamageError if code in _DAMAGE else StateError)(
+                f"{self.path} cannot be used: {error}"
+            ) from error
 
     def close(self) -> None:
         self._sql.close()
 
+    def copy_to(self, path: Path) -> None:
+        """All of it as of one commit, whoever is writing meanwhile."""
+        self._sql.execute("VACUUM INTO ?", (str(path),))
+
     def root(self) -> int | None:
-        return self._value("SELECT root FROM checkpoint")
+        return self._value("SELECT max(root) FROM checkpoint")
+
+    def last_logged(self) -> int:
+        return self._value("SELECT coalesce(max(number), 0) FROM log")
 
     def sizes(self, table: TableName) -> dict[int, int]:
         """Bytes by number, in order."""
         return dict(self._sql.execute(f"SELECT number, length(data) FROM {table} ORDER BY number"))
 
     def read(self, table: TableName, number: int) -> bytes:
-        row = self._sql.execute(f"SELECT crc, data FROM {table} WHERE number = ?", (number,)).fetchone()
-        if row is None or crc32(row[1]) != row[0]:
-            raise StateError(f"{self.path} is damaged: row {number} of {table} is missing or changed")
+        with self.explaining():
+            row = self._sql.execute(f"SELECT crc, data FROM {table} WHERE number = ?", (number,)).fetchone()
+        if row is None or not isinstance(row[1], bytes) or crc32(row[1]) != row[0]:
+            raise DamageError(f"{self.path} is damaged: row {number} of {table} is missing or changed")
         return row[1]
 
     def append(self, number: int, data: bytes) -> None:

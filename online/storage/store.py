@@ -6,22 +6,23 @@ import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from msgspec import msgpack
-
-from online.state.archive import StateError
-from online.storage.checkpoint import restore
+from online.state.archive import DamageError, StateError
+from online.storage import database, journal
+from online.storage import folder as folders
 from online.storage.database import Database
 from online.storage.ids import RecentIds
+from online.storage.journal import Command, Entry, Group, Parse
+from online.storage.losses import Losses
+from online.storage.mark import Marker, read_mark
+from online.storage.replay import recover
 from online.storage.state import State
 from online.storage.upkeep import Upkeep
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.settings import FleetSettings
-
-Entry = tuple[str, str, bytes]  # a kind of command, a key and a body
-Command = Callable[[State], Any]
 
 GROUP_BYTES = 4 << 20  # larger groups would leave the loop idle while one is written
 CHECKPOINT_BYTES = 32 << 20
@@ -33,17 +34,6 @@ class WriteError(Exception):
     """The command could not be logged, and was not applied."""
 
 
-def _replay(parse: Callable[..., Command], entry: Entry, state: State) -> None:
-    try:
-        parse(*entry)(state)
-    except (ValueError, TypeError):
-        pass  # it was refused the first time too
-    except (MemoryError, OSError):
-        raise  # it may well have been acknowledged
-    except Exception:
-        log.exception("A logged %r command failed, and is left out.", entry[0])
-
-
 class Store:
     """Opening one recovers the state. Then `run` it on an event loop, and `submit` from that loop."""
 
@@ -51,7 +41,7 @@ class Store:
         self,
         folder: Path,
         settings: FleetSettings,
-        parse: Callable[[str, str, bytes], Command],
+        parse: Parse,
         *,
         id_window: int,
         fsync: bool = True,
@@ -65,42 +55,46 @@ class Store:
         self._wake = asyncio.Event()
         self._stopping = False
         self._thread = ThreadPoolExecutor(1, "online-database")
-        self.database = Database(folder, fsync)
-        try:
-            with self.database.explaining():
-                self._recover(settings, parse, id_window, checkpoint_bytes)
-        except BaseException:
-            self.database.close()
-            raise
-
-    def _recover(
-        self, settings: FleetSettings, parse: Callable[..., Command], id_window: int, checkpoint_bytes: int
-    ) -> None:
-        fleet, root = self._kind(**settings.model_dump()), self.database.root()
-        state, position, records = (
-            restore(self.database, root, self._kind)
-            if root
-            else (State(fleet, RecentIds(id_window)), 0, set())
-        )
-        self.state, self.upkeep = state, Upkeep(self.database, position, records, checkpoint_bytes)
-        # The log is replayed under the settings that it was written with.
-        for number in range(position + 1, self.upkeep.position + 1):
-            state.now, entries = msgpack.decode(self.database.read("log", number))
-            for entry in entries:
-                _replay(parse, entry, state)
-        state.now = None
-        if root and (state.fleet.settings, state.ids.window) == (settings, id_window):
-            return
-        if root:
+        blank = State(kind(**settings.model_dump()), RecentIds(id_window))
+        with ExitStack() as opened:
+            opened.enter_context(folders.lock(folder))
+            if folders.is_unused(folder):
+                database.create(folder / database.FILE_NAME)
             try:
-                state.fleet.reconfigure(**settings.model_dump())
-            except ValueError as error:
-                raise StateError(
-                    f"{self.database.path} does not fit these settings: {error}. "
-                    "Put the setting back, or use another state folder."
-                ) from None
-            state.ids.window, state.saved = id_window, {}
-        self.upkeep.checkpoint_now(state)
+                self.database = opened.enter_context(closing(Database(folder / database.FILE_NAME)))
+                mark = read_mark(folder)
+                self.state, position, records, self._receipts = recover(
+                    self.database, mark, parse, blank, Losses()
+                )
+            except DamageError as error:
+                raise DamageError(
+                    f"{error}. Nothing was changed. `online recover --state {folder}` goes on with what is left; "
+                    "with `--from FILE` it restores a backup."
+                ) from error
+            changed = self._adopt(settings, id_window)
+            with self.database.explaining():
+                self.upkeep = Upkeep(self.database, position, records, checkpoint_bytes)
+                self.database.begin_writing(fsync)
+                if changed or not records or self.database.version < database.FORMAT_VERSION:
+                    self.upkeep.checkpoint_now(self.state)
+            self._marker = opened.enter_context(closing(Marker(folder)))
+            self._marker.write(self.upkeep.position, mark.time, self._receipts)
+            self.close = opened.pop_all().close
+
+    def _adopt(self, settings: FleetSettings, id_window: int) -> bool:
+        """Whether these differ from the settings that the log was written, and has been replayed, under."""
+        state = self.state
+        if (state.fleet.settings, state.ids.window) == (settings, id_window):
+            return False
+        try:
+            state.fleet.reconfigure(**settings.model_dump())
+        except ValueError as error:
+            raise StateError(
+                f"{self.database.path} does not fit these settings: {error}. "
+                "Put the setting back, or use another state folder."
+            ) from None
+        state.ids.window, state.saved = id_window, {}
+        return True
 
     def start_from(self, saved: Path) -> None:
         """Before `run`: take the streams of a saved Fleet, unless this state has ever had any."""
@@ -140,7 +134,7 @@ class Store:
                     log.warning("No last checkpoint (%s); the next start replays the log.", error)
         finally:
             self._thread.shutdown()
-            self.database.close()
+            self.close()
 
     async def _commit(self) -> int:
         size = count = 0
@@ -149,7 +143,7 @@ class Store:
             count += 1
         group, self._queue = self._queue[:count], self._queue[count:]
         now = time.time()
-        data = msgpack.encode((now, [entry for entry, _, _ in group]))
+        data = journal.pack_group(Group(now, [entry for entry, _, _ in group], self._receipts))
         fault = await self._write(lambda: self.database.append(self.upkeep.position + 1, data))
         if fault and not self.fault:
             log.error("Events are refused until %s can be written: %s", self.database.path, fault)
@@ -162,20 +156,17 @@ class Store:
                     )
             return 0
         self.commits += 1
-        started, self.state.now = time.thread_time(), now
-        for _, command, future in group:
-            try:
-                result = command(self.state)
-            except Exception as error:
-                if isinstance(error, MemoryError):  # a replay would not stop at the same place
-                    self.upkeep.hurry()
-                if not future.done():
-                    future.set_exception(error)
-            else:
-                if not future.done():
-                    future.set_result(result)
-        self.state.now = None
+        started = time.thread_time()
+        results, receipts = journal.apply_group(self.state, now, [command for _, command, _ in group])
         self.upkeep.note_entry(len(data), time.thread_time() - started)
+        self._receipts = journal.pack_receipts(receipts)
+        self._marker.write(self.upkeep.position, now, self._receipts)
+        for (_, _, future), result in zip(group, results, strict=True):
+            failed = isinstance(result, Exception)
+            if failed and not isinstance(result, (ValueError, TypeError)):
+                self.upkeep.hurry()  # it may have been applied in part, and a replay would leave it out
+            if not future.done():
+                (future.set_exception if failed else future.set_result)(result)
         return len(data)
 
     async def _write(self, job: Callable[[], None]) -> str | None:

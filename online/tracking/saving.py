@@ -14,7 +14,7 @@ from online.kernels.event import Served
 from online.kernels.stream import Stream
 from online.predictors.model_state import ModelState
 from online.state import archive, codec, format1
-from online.state.archive import StateError
+from online.state.archive import DamageError, StateError
 from online.tracking.settings import Settings, validated
 from online.tracking.streams import encoding_of, separate_ledger
 from online.tracking.tracker import Tracker
@@ -83,7 +83,7 @@ def refusing_damage(name: str) -> Iterator[None]:
     except codec.NewerState as error:
         raise StateError(f"{name} cannot be read: {error}; upgrade online") from error
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise StateError(f"{name} is damaged: {error}") from error
+        raise DamageError(f"{name} is damaged: {error}") from error
 
 
 def read(file: IO[bytes], name: str, kind: str, workspace: Workspace) -> tuple[dict[str, Any], list[Tracker]]:

@@ -110,6 +110,6 @@ def test_a_second_server_is_refused_and_sigterm_drains_the_first(tmp_path):
             slow.sendall(b'{"y": 1}')
             assert b"200 OK" in slow.recv(100)
         assert server.process.wait(60) == 0
-        assert [path.name for path in server.state.iterdir()] == ["state.db"]
+        assert [path.name for path in server.state.glob("state.db*")] == ["state.db"]
         assert server.start().report("k")["events"] == 1
         assert server.metric("online_storage_log_bytes") == 0

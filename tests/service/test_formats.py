@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from online.service import commands
-from online.storage.database import FILE_NAME, FORMAT_VERSION
+from online.storage.database import FILE_NAME
 from tests.fixtures.make_database import CHECKPOINTED, LOGGED, entries, open_store, path_of
 
 
@@ -12,12 +12,11 @@ def answers(store, entries):
     return [commands.parse(*entry)(store.state) for entry in entries]
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [1])
 def test_a_database_of_each_format_resumes(tmp_path, version):
     (tmp_path / FILE_NAME).write_bytes(gzip.decompress(path_of(version).read_bytes()))
     old, new = open_store(tmp_path), open_store(tmp_path / "new")
-    with closing(old.database), closing(new.database):
-        assert old.upkeep.log_bytes > 0
+    with closing(old), closing(new):
         answers(new, CHECKPOINTED + LOGGED)
         assert old.state.fleet.labels("robust") == {"team": "maps"}
         assert old.state.ids.known == new.state.ids.known

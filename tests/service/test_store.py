@@ -57,7 +57,7 @@ def whole(state):
 
 def recovered(folder, **settings):
     store = open_store(folder, **settings)
-    store.database.close()
+    store.close()
     return store.state
 
 
@@ -243,5 +243,5 @@ def test_limits_and_overrides_for_new_streams_may_change(used):
 
 
 def test_a_second_store_on_the_same_folder_is_refused(used):
-    with closing(open_store(used).database), pytest.raises(StateError, match="in use by another server"):
+    with closing(open_store(used)), pytest.raises(StateError, match="in use by another server"):
         open_store(used)

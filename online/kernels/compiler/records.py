@@ -140,17 +140,18 @@ class Record:
     @classmethod
     def allocate(cls, **sizes: int) -> Self:
         """A record of defaults, with room for arrays of the given sizes. A size that is not given is 0."""
-        plan = layout(cast(type, cls), **sizes)
+        record: Any = cls
+        plan = layout(record, **sizes)
         words = aligned_words(plan.words)
         words[:] = 0
         words.view(np.int64)[plan.span_positions] = plan.span_values
-        for name, default in _defaults(cast(type, cls)):
+        for name, default in _defaults(record):
             plan.places[name].of(words)[...] = default
         return cls(words)
 
     def copy_from(self, source: "Record") -> None:
         """Take the values of a record of the same class. Arrays that are larger here keep their other values."""
-        record = cast(type, type(self))
+        record: Any = type(self)
         head, kept = self.words[self.start : self.start + self.WORDS], layout(record).span_positions
         mine = head[kept]
         head[:] = source.words[source.start : source.start + self.WORDS]
@@ -215,7 +216,7 @@ def _walk(
 
 
 @cache
-def leaves(record: type[Record]) -> list[tuple[str, int, Field, tuple[Any, ...]]]:
+def leaves(record: Any) -> list[tuple[str, int, Field, tuple[Any, ...]]]:
     """Every field that is not itself a record: its dotted name, position, description and shape."""
     return [
         (name, at, field, tuple(renames.get(size, size) for size in field.shape))
@@ -234,12 +235,12 @@ def ranges(record: type[Record], sizes: Mapping[str, int]) -> Iterator[tuple[str
 
 
 @cache
-def _spans(record: type) -> list[tuple[int, str]]:
+def _spans(record: Any) -> list[tuple[int, str]]:
     return [(at, field.dtype) for _, at, field, _ in leaves(record) if field.sized]
 
 
 @cache
-def _defaults(record: type) -> list[tuple[str, Any]]:
+def _defaults(record: Any) -> list[tuple[str, Any]]:
     return [(name, field.default) for name, _, field, _ in leaves(record) if np.any(field.default)]
 
 
@@ -295,7 +296,7 @@ def lay_out(fields: Sequence[Sequence[Any]], sizes: Mapping[str, int], lanes: in
 
 
 @cache
-def fields_of(record: type[Record]) -> list[list[Any]]:
+def fields_of(record: Any) -> list[list[Any]]:
     """As `lay_out` takes them, and as saved state lists them."""
     return [[name, field.dtype, *shape] for name, _, field, shape in leaves(record)]
 

@@ -17,8 +17,8 @@ from online.kernels import batch
 from online.kernels.compiler.records import Matrix
 from online.kernels.event import Event
 from online.tracking.alerts.model import Alert
-from online.tracking.fleet.roster import Roster, text_of
-from online.tracking.streams import FirstEvent, full_bytes
+from online.tracking.fleet.roster import Roster, bytes_at, text_of
+from online.tracking.streams import FirstEvent
 from online.tracking.tracker import Tracker
 
 ROWS_PER_THREAD = 5000  # fewer are done before a thread has started
@@ -98,8 +98,8 @@ class FleetBatch:
             state = tracker_of(code).state
             case = id(state.sizes), wider.get(code, state.schema), code in blank_of
             if case not in growth:
-                held = 0 if code in blank_of else full_bytes(state.sizes, state.sizes["width"])
-                growth[case] = full_bytes(state.sizes, len(case[1].columns)) - held
+                held = 0 if code in blank_of else bytes_at(state.sizes)
+                growth[case] = bytes_at(state.sizes_for(case[1])) - held
             size += growth[case]
         roster.check_room(len(new), size)
 
@@ -108,7 +108,7 @@ class FleetBatch:
             roster.moved.add(int(self.slots[code]))
         trackers = self._new_trackers(blank_of, wider)
         self.slots[new] = roster.add(names, trackers, now)
-        roster.last_seen[self.slots] = now
+        roster.arrive_together(self.slots, now)
         roster.refresh()
 
     def _wider_schemas(self, identities: Indices, tracker_of: Callable[[int], Tracker]) -> dict[int, Schema]:
@@ -183,7 +183,7 @@ class FleetBatch:
     def _work(
         self, streams: Indices, order: Indices, inputs: Any, start: int, stop: int
     ) -> list[AlertChange]:
-        event, changes = Event(self.workspace.words.copy()), []
+        event, changes = Event(self.workspace.words.copy()), list[AlertChange]()
         if self._pauses:
             pausing, paused = self._pauses
             for last in (start + np.flatnonzero(pausing[order[start:stop]])).tolist():

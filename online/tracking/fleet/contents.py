@@ -1,5 +1,7 @@
 """All that a fleet saves beside its streams. Files and the service's database hold the same."""
 
+from collections.abc import Container
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -7,6 +9,7 @@ import msgspec
 from online.kernels.event import Served
 from online.state.codec import Decoder
 from online.tracking.fleet.pending import EarlyLabel, Name, Outcome, Ticket
+from online.tracking.status import STALE_SECONDS
 
 
 class Contents(msgspec.Struct):
@@ -27,10 +30,18 @@ class Contents(msgspec.Struct):
     rate: tuple[float, float, float]
     swept: float = 0.0
     last_served: list[float] = []
+    longest_wait: list[float] = []
     controls: list[tuple[str, dict[str, Any]]] = []
     absent: list[tuple[str, float]] = []
     early: list[tuple[Name, EarlyLabel]] = []
     ignored: list[tuple[str, Any, Any]] = []
+
+    def keep_only(self, keys: Container[str]) -> None:
+        """Leave out the other streams, and their waiting predictions."""
+        kept, waiting = [key in keys for key in self.keys], [key in keys for key, _ in self.waiting]
+        for name in ("keys", "first_seen", "last_seen", "last_served", "longest_wait", "waiting", "tickets"):
+            chosen = waiting if name in ("waiting", "tickets") else kept
+            setattr(self, name, list(compress(getattr(self, name), chosen)))
 
 
 def read_contents(saved: dict[str, Any], served_fields: dict[str, Any]) -> Contents:
@@ -47,6 +58,8 @@ def read_contents(saved: dict[str, Any], served_fields: dict[str, Any]) -> Conte
             key: ticket.made for (key, _), ticket in zip(contents.waiting, contents.tickets, strict=True)
         }
         contents.last_served = [latest.get(key, 0.0) for key in contents.keys]
+    if not contents.longest_wait:  # unknown, so assume a long one: an upgrade must not call a stream stale
+        contents.longest_wait = [STALE_SECONDS] * len(contents.keys)
     return contents
 
 

@@ -68,7 +68,7 @@ class Fleet(SavedFleet):
     ) -> float:
         """`Monitor.observe` on the key's stream."""
         with self.lock:
-            now = self._tick(1)
+            now = self._tick()
             slot, (served, attend) = self._admit(
                 key,
                 x,
@@ -77,7 +77,8 @@ class Fleet(SavedFleet):
                 now,
                 lambda tracker: tracker.observe(x, y, prediction, time, model_version, now),
             )
-            self.roster.last_seen[slot] = now
+            self.roster.arrive(slot, now, self.roster.last_seen)
+            self._rate[1] += 1
             changes = self._took(slot, attend, now) if attend or self.recorder else None
         if changes:
             notify(self.on_alert, changes)
@@ -140,7 +141,7 @@ class Fleet(SavedFleet):
         """Score what was served for this id, then learn. An "unknown" label waits a while for its prediction."""
         name, y, changes = (text_of("a key", key), text_of("an id", id)), as_number("y", y), []
         with self.lock:
-            now = self._tick(1)
+            now = self._tick()
             self.pending.expire(now)
             outcome = self.pending.closed.get(name, "unknown")
             if name in self.pending.tickets:
@@ -156,7 +157,8 @@ class Fleet(SavedFleet):
         self.pending.tickets[name].lay_out(self._workspace.event)
         self._workspace.event.y = y
         slot = self.roster.slots[name[0]]
-        self.roster.last_seen[slot] = now
+        self.roster.arrive(slot, now, self.roster.last_seen)
+        self._rate[1] += 1
         changes = self._took(slot, self.roster.trackers[slot].observe_late(now)[1], now)
         self.pending.close(name, "duplicate")
         return changes
@@ -218,7 +220,7 @@ class Fleet(SavedFleet):
                 tracker, name = self._asked(key, x, prediction, time), None
                 tracker.serve(x, prediction, time)
             else:
-                now = self._tick(0)
+                now = self._tick()
                 tracker = self._issue(name, x, prediction, time, version, now)
             served = self._workspace.event.served
             answer = served.prediction, level and interval_of(tracker.stream, served, level)
@@ -243,7 +245,7 @@ class Fleet(SavedFleet):
         if pending.witness:
             pending.witness(name, event.served)
         pending.add(name, Ticket.take(event, tracker.state.sizes["width"], now, code))
-        self.roster.last_served[slot] = now
+        self.roster.arrive(slot, now, self.roster.last_served)
         return tracker
 
     def _run(self, keys: Any, X: Any, labels: Labels, outputs: int) -> tuple[Matrix, list[AlertChange]]:
@@ -251,8 +253,9 @@ class Fleet(SavedFleet):
         if not len(labels.y):
             return np.empty((outputs, 0)), []
         with self.lock:
-            now = labels.clock[0] = self._tick(len(labels.y))
+            now = labels.clock[0] = self._tick()
             work.admit(self._blank, now)
+            self._rate[1] += len(labels.y)
             self._share_page_budget()
             scores = np.empty((batch.SCORES if recorder else outputs, len(labels.y)))
             if recorder:
@@ -264,12 +267,15 @@ class Fleet(SavedFleet):
         notify(self.on_alert, heard)
         return scores, changes
 
-    def _tick(self, events: int) -> float:
-        """Read the clock, and do what is due by it."""
+    def tick(self) -> None:
+        """Do all that is due by the clock. Events lead to this too."""
+        with self.lock:
+            self._expire_waiting(self._tick())
+
+    def _tick(self) -> float:
         now, rate, idle = self.clock(), self._rate, self.settings.expire_after
         if now - rate[0] > RATE_SECONDS:
             rate[:], self._budgeted = (now, 0.0, rate[1] / (now - rate[0])), -1
-        rate[1] += events
         if idle and now - self._swept > idle / 16:
             self.expire()
         if self._budgeted != len(self.roster.keys):

@@ -54,7 +54,7 @@ class Overview:
         counts: Counter[str],
     ) -> None:
         self.keys, self._labels = keys, labels
-        first_seen, self.last_seen, last_served = times
+        first_seen, self.last_seen, last_served, _ = times
         self.last_time = figures[survey.LAST_TIME]  # of the latest event; NaN without times
         # For a stream that serves predictions with ids: seconds since its last label, if one has waited since.
         waited = np.where(last_served > self.last_seen, now - self.last_seen, 0.0)
@@ -121,10 +121,14 @@ class Overview:
             if status not in STATUSES:
                 raise ValueError(f"status must be one of {', '.join(STATUSES)}, not {status!r:.60}")
             slots = slots[self.status[slots] == STATUSES.index(status)]
-        if search := search.strip().casefold():
-            found = np.array([search in self._text_of(key).casefold() for key in self.keys], bool)
-            slots = slots[found[slots]]
+        slots = slots[self.matching(search)[slots]]
         return Page(total=len(slots), streams=[self.summary(slot) for slot in slots[offset : offset + limit]])
+
+    def matching(self, search: str) -> Any:
+        """By slot, whether `page` would find the stream."""
+        if not (search := search.strip().casefold()):
+            return np.ones(len(self.keys), bool)
+        return np.array([search in self._text_of(key).casefold() for key in self.keys], bool)
 
     def _text_of(self, key: str) -> str:
         return "\n".join([key, *map("=".join, self._labels(key).items())])
@@ -154,7 +158,7 @@ def overview_of_monitor(monitor: Monitor, key: str, labels: dict[str, str]) -> O
     run, figures = survey.survey.call, np.zeros((survey.FIGURES, 1))
     figures[[survey.SHARE, survey.LAST_TIME]] = np.nan
     with monitor._workspace.lock:
-        times = np.array([[monitor._first_seen], [monitor.last_seen or monitor._first_seen], [0.0]])
+        times = np.array([[monitor._first_seen], [monitor.last_seen or monitor._first_seen], [0.0], [np.inf]])
         if tracker := monitor._tracker:
             words = tracker.state.words
             run(np.array([[words.ctypes.data, len(words)]]), figures)

@@ -9,6 +9,8 @@ from uuid import UUID
 import numpy as np
 
 from online.features.schema import MAX_TEXT, plain_text
+from online.features.series import Indices
+from online.kernels.compiler.records import Vector
 from online.state.replay import limits_apply
 from online.tracking.alerts.model import Alert
 from online.tracking.settings import FleetSettings
@@ -16,6 +18,7 @@ from online.tracking.streams import full_bytes
 from online.tracking.tracker import Tracker
 
 MAX_KEY = MAX_TEXT
+FADING_SECONDS = 2 * 86_400.0  # so that a pause of each night is remembered
 # Shares of `max_bytes`.
 LEAST_WAITING, MOST_WAITING = 1 / 8, 1 / 2  # for waiting predictions, in a full fleet and in an empty one
 GROWING = 3 / 4  # past it, models stop growing, which leaves room for new streams
@@ -23,6 +26,12 @@ GROWING = 3 / 4  # past it, models stop growing, which leaves room for new strea
 
 class CapacityError(ValueError):
     """A fleet has no room for a stream or a column. Nothing of the refused call was applied."""
+
+
+def longest_wait(times: Any) -> Any:
+    """Of a column of `Roster.times`, or of several. NaN until the third arrival."""
+    first_seen, last_seen, last_served, longest = times
+    return np.where(np.maximum(last_seen, last_served) - first_seen > longest, longest, np.nan)
 
 
 def text_of(what: str, value: Any) -> str:
@@ -50,12 +59,27 @@ class Roster:
         self.moved: set[int] = set()  # slots whose rows of `memory` and `schemas` may be out of date
         self.memory = np.zeros((0, 2), np.int64)  # address and words
         self.schemas = np.zeros(0, np.int64)  # equal for streams that share one
-        self._keep_times(np.zeros((3, 0)))
+        self._keep_times(np.zeros((4, 0)))
 
     def _keep_times(self, times: Any) -> None:
-        """By the clock: the first event, the last, and the last prediction that waits for a label, or 0."""
+        """By the clock: the first event, the last, and the last prediction with an id, or 0.
+
+        Then the longest wait between two arrivals. It fades, or one outage would slow the notice of the next.
+        """
         self.times = times
-        self.first_seen, self.last_seen, self.last_served = times
+        self.first_seen, self.last_seen, self.last_served, self._longest = times
+
+    def arrive(self, slot: int, now: float, latest: Vector) -> None:
+        """`latest` is `last_seen` or `last_served`."""
+        wait = now - max(self.last_seen.item(slot), self.last_served.item(slot))
+        if wait > 0:
+            self._longest[slot] = max(wait, self._longest.item(slot) / (1 + wait / FADING_SECONDS))
+        latest[slot] = now
+
+    def arrive_together(self, slots: Indices, now: float) -> None:
+        waits = np.maximum(now - self.last_active(slots), 0)
+        self._longest[slots] = np.maximum(waits, self._longest[slots] / (1 + waits / FADING_SECONDS))
+        self.last_seen[slots] = now
 
     def last_active(self, slots: Any) -> Any:
         return np.maximum(self.last_seen[slots], self.last_served[slots])
@@ -82,7 +106,7 @@ class Roster:
 
     def may_resize(self, old: dict[str, int], new: dict[str, int]) -> bool:
         """Count a model's change of size, unless it is growth that the fleet can do without."""
-        growth = full_bytes(new, new["width"]) - full_bytes(old, old["width"])
+        growth = bytes_at(new) - bytes_at(old)
         with self._resizing:
             limit = self.max_bytes * (GROWING if self._roomy is None else self._roomy)
             if allowed := growth <= 0 or self._held() + growth <= limit:
@@ -98,8 +122,8 @@ class Roster:
         finally:
             self._roomy = None
 
-    def reserve(self, sizes: dict[str, int], width: int) -> None:
-        growth = full_bytes(sizes, width) - full_bytes(sizes, sizes["width"])
+    def require_room(self, old: dict[str, int], new: dict[str, int]) -> None:
+        growth = bytes_at(new) - bytes_at(old)
         self.check_room(0, growth)
         self.bytes += growth
 
@@ -117,7 +141,7 @@ class Roster:
         self.trackers += trackers
         self.bytes += size
         self.moved.update(slots)
-        self.times[:, slots.start : slots.stop] = [[now], [now], [0.0]]
+        self.times[:, slots.start : slots.stop] = [[now], [now], [0.0], [0.0]]
         return slots
 
     def remove(self, key: str) -> None:
@@ -145,12 +169,16 @@ class Roster:
         self.moved.clear()
 
 
+def bytes_at(sizes: dict[str, int]) -> int:
+    return full_bytes(sizes, sizes["width"])
+
+
 def _bytes_of(trackers: list[Tracker]) -> int:
     known: dict[int, int] = {}  # new streams share their `sizes`
     total = 0
     for tracker in trackers:
         sizes = tracker.state.sizes
         if id(sizes) not in known:
-            known[id(sizes)] = full_bytes(sizes, sizes["width"])
+            known[id(sizes)] = bytes_at(sizes)
         total += known[id(sizes)]
     return total

@@ -75,12 +75,13 @@ class SavedFleet(FleetState):
         """With the trackers and their histories, the whole state."""
         with self.lock:
             pending, tags = self.pending, self._tags.by_key
-            first_seen, last_seen, last_served = self.roster.times[:, : len(self)].tolist()
+            first_seen, last_seen, last_served, longest_wait = self.roster.times[:, : len(self)].tolist()
             return Contents(
                 keys=list(self.roster.keys),
                 first_seen=first_seen,
                 last_seen=last_seen,
                 last_served=last_served,
+                longest_wait=longest_wait,
                 labelled=[key for key, each in tags.items() if each.labels],
                 labels=[each.labels for each in tags.values() if each.labels],
                 controls=[(key, each.controls) for key, each in tags.items() if each.controls],
@@ -119,7 +120,7 @@ class SavedFleet(FleetState):
             raise ValueError("its keys do not match its streams and its waiting predictions")
         wanted = [self._rules.settings_of(key, controls.get(key) or self._tags[key].controls) for key in keys]
         slots = self._adopt(keys, trackers, wanted, name)
-        times = contents.first_seen, contents.last_seen, contents.last_served
+        times = contents.first_seen, contents.last_seen, contents.last_served, contents.longest_wait
         self.roster.times[:, slots.start : slots.stop] = times
 
         tags, absent = self._tags, dict(contents.absent)

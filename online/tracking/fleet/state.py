@@ -39,7 +39,7 @@ class FleetState:
         self.roster = Roster(self.settings.max_streams, self.settings.max_bytes)
         self.pending = Pending(self.roster, self.settings.max_pending, self.settings.label_timeout)
         self._workspace = Workspace()
-        self._workspace.reserve = self.roster.reserve
+        self._workspace.require_room = self.roster.require_room
         self._workspace.may_resize = self.roster.may_resize
         self.lock = self._workspace.lock
         self._tags, self._rules = TagBook(self.roster), Rules(self.settings)
@@ -129,8 +129,7 @@ class FleetState:
         """Retire the streams idle for `expire_after`, and return their keys. New events also lead to this."""
         with self.lock:
             now, idle = self.clock(), self.settings.expire_after
-            self.pending.expire(now)
-            self._tags.expire(now - (idle or ABSENT_SECONDS))
+            self._expire_waiting(now)
             slots = np.flatnonzero(now - self.roster.last_active(slice(len(self))) > (idle or np.inf))
             keys = [self.roster.keys[slot] for slot in slots]
             self._remove(keys)
@@ -138,9 +137,12 @@ class FleetState:
             self._swept = now
             return keys
 
-    def _tag(self, key: str, **tags: Any) -> None:
-        now = self.clock()
+    def _expire_waiting(self, now: float) -> None:
+        self.pending.expire(now)
         self._tags.expire(now - (self.settings.expire_after or ABSENT_SECONDS))
+
+    def _tag(self, key: str, **tags: Any) -> None:
+        self._expire_waiting(now := self.clock())
         self._tags.give(key, self._tags[key]._replace(**tags), now)
 
     def _settings_of(self, key: str) -> Settings:
