@@ -7,7 +7,7 @@ from statistics import fmean
 from river import base
 
 from online.features.schema import as_number
-from online.tracking.alerts.log import Alert
+from online.tracking.alerts.model import Alert
 from online.tracking.monitor import Monitor
 
 RECENT = 16

@@ -12,9 +12,11 @@ from online.features.series import as_numbers, code_text
 from online.features.times import Times, offset_of, seconds_of, times_of, zone_of
 from online.kernels.compiler.records import Vector
 
-__all__ = ["Labels", "labels_of", "offset_of", "seconds_of", "version_code", "zone_of"]
+__all__ = ["Labels", "labels_of", "offset_of", "seconds_of", "version_code", "version_name", "zone_of"]
 
+MAX_VERSION_NAMES = 100_000
 _NONE = np.empty(0)
+_names: dict[float, str] = {}
 
 
 @lru_cache(maxsize=256, typed=True)
@@ -22,7 +24,17 @@ def version_code(version: Any) -> float:
     """A model version as a number that is exact in a float, and 0 only for a missing one."""
     if is_missing(version):
         return 0.0
-    return 1.0 + int.from_bytes(blake2b(_spelt(version).encode(errors="replace"), digest_size=6).digest())
+    name = _spelt(version)
+    code = 1.0 + int.from_bytes(blake2b(name.encode(errors="replace"), digest_size=6).digest())
+    _names[code] = _names.pop(code, name)
+    if len(_names) > MAX_VERSION_NAMES:
+        _names.pop(next(iter(_names)), None)
+    return code
+
+
+def version_name(code: float) -> str | None:
+    """The text of a version that this process has lately been given."""
+    return _names.get(code)
 
 
 def _spelt(version: Any) -> str:

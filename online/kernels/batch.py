@@ -7,11 +7,10 @@ from online.kernels.compiler.jit import entry
 from online.kernels.compiler.lowering import words_at
 from online.kernels.compiler.records import Matrix, Vector, Words
 from online.kernels.event import Event
-from online.kernels.predict.intervals import DEFAULT_RUNG
-from online.kernels.stream import Stream, load, step
+from online.kernels.stream import Stream, expected_band, load, step
 
-PREDICTION, LOSS, LOWER, UPPER, FIRING = range(5)
-SCORES = 5
+PREDICTION, LOSS, LOWER, UPPER, FIRING, EXPECTED, BAND_LOWER, BAND_UPPER = range(8)
+SCORES = 8
 
 
 @entry("void(int64[::1], int64[::1], int64[::1])", nogil=True)
@@ -45,7 +44,7 @@ def observe_rows(
     `labels` but the first may be. `places` has one row, or one per event. `scores` may have only its first row.
     """
     event = Event(event_words)
-    y, given, times, versions, _, _ = labels
+    y, given, times, versions, offsets, clock = labels
     for position in range(start, stop):
         row = order[position] if len(order) else position
         index = streams[row] if len(order) else 0
@@ -55,15 +54,12 @@ def observe_rows(
         event.time = times[row] if len(times) else nan
         event.version = versions[row] if len(versions) else 0.0
         load(stream, event, places[min(row, len(places) - 1)], values[row], values.shape[1])
-        multiplier = stream.bands.multipliers[DEFAULT_RUNG] if stream.bands.count else 1.0
-        attend = step(stream, event)
-        prediction = scores[PREDICTION, row] = event.served.prediction
+        attend = step(stream, event, offsets[row] if len(offsets) else nan, clock[0])
+        scores[PREDICTION, row] = event.served.prediction
         if len(scores) == SCORES:
-            reach = event.served.scale * multiplier
-            scores[LOSS, row] = event.loss
-            scores[LOWER, row] = min(max(prediction - reach, stream.lowest), stream.highest)
-            scores[UPPER, row] = max(min(prediction + reach, stream.highest), stream.lowest)
-            scores[FIRING, row] = stream.alarm.firing
+            scores[LOSS, row], scores[FIRING, row] = event.loss, stream.alarm.firing
+            scores[LOWER, row], scores[UPPER, row] = event.lower, event.upper
+            scores[EXPECTED, row], scores[BAND_LOWER, row], scores[BAND_UPPER, row] = expected_band(stream)
         if attend:
             return position
     return stop

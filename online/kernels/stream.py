@@ -1,13 +1,15 @@
 """One monitored stream: its whole state, and the step that takes in an event."""
 
-from math import nan
+from math import inf, isnan, nan
 from typing import Any
 
+from online.kernels.clock import Clock, is_ignored, needs_zone, tick
 from online.kernels.compiler.intake import ATTEND, DONE, UNREAD, read_features, read_labels
 from online.kernels.compiler.jit import entry, inline, kernel
-from online.kernels.compiler.records import Record, Words
-from online.kernels.detect import alarm as old
-from online.kernels.detect.alarm import Alarm, assess, note_outlier, passes_over, restart
+from online.kernels.compiler.records import Count, Record, Words
+from online.kernels.detect.detector import Detector, assess, raise_spike
+from online.kernels.detect.incident import EXCESS_LOSS, Alarm
+from online.kernels.detect.page import share_budget
 from online.kernels.event import Event
 from online.kernels.ledger.ledger import Ledger, account, floor_fit
 from online.kernels.ledger.radii import Radii, track
@@ -15,27 +17,30 @@ from online.kernels.linear.columns import WARMUP_EVENTS, scatter, usable
 from online.kernels.linear.gate import admits
 from online.kernels.linear.loss import alpha_loss
 from online.kernels.linear.sample import is_full
-from online.kernels.predict.intervals import Bands, calibrate, current_scale
-from online.kernels.predict.lags import WEEK, Lags, fill, remember
+from online.kernels.predict.intervals import Bands, ends, learn_error, scale_for
+from online.kernels.predict.lags import Lags, fill, remember
 from online.kernels.predict.predictor import Predictor, absorb, forecast
-from online.kernels.watch.versions import CURRENT, NEW, RETIRED, Versions, classify
+from online.kernels.watch.corrections import LONG, MIDDLE, SHORT
+from online.kernels.watch.recent import Recent, record
 
 LATE = -1.0
 
 
 class Stream(Record):
     model: Predictor  # first, so that the predictors' kernels can run on a stream's words
-    events: int
-    skipped: int
-    skipped_run: int
+    events: Count
+    skipped: Count
+    skipped_run: Count
     lowest: float  # the bounds on predictions
     highest: float
     history: Lags
-    versions: Versions
+    clock: Clock
     bands: Bands
     radii: Radii
     alarm: Alarm
+    detector: Detector
     ledger: Ledger
+    recent: Recent
 
 
 @inline
@@ -43,82 +48,119 @@ def _bounded(stream: Stream, prediction: float) -> float:
     return min(max(prediction, stream.lowest), stream.highest)
 
 
+@inline
+def _put_ends(stream: Stream, event: Event) -> None:
+    lower, upper = ends(stream.bands, event.served.prediction, event.served.scale)
+    event.lower, event.upper = _bounded(stream, lower), _bounded(stream, upper)
+
+
 @kernel
 def serve(stream: Stream, event: Event) -> None:
     """Fill `event.served` for the columns in `event.raw`. Changes no state."""
-    served = event.served
-    served.prediction = (
-        event.given if stream.history.watching else _bounded(stream, forecast(stream.model, event))
+    served, model = event.served, stream.model
+    prediction = forecast(model, event)
+    served.prediction = event.given if stream.history.watching else _bounded(stream, prediction)
+    served.scale, served.events = (
+        scale_for(stream.bands, model, event, served.prediction),
+        model.columns.count,
     )
-    served.scale, served.events = current_scale(stream.bands), stream.model.columns.count
 
 
 @inline
-def _share_page_budget(stream: Stream, event: Event) -> None:
-    history = stream.history
-    span = history.last_time - history.first_time
-    if span > 0:
-        stream.alarm.page_every = event.streams_per_page * WEEK * (history.timed - 1) / span
-    else:
-        stream.alarm.page_every = event.untimed_page_every
+def _prepare_alarm(stream: Stream, event: Event, now: float) -> None:
+    alarm, clock = stream.alarm, stream.clock
+    alarm.number, alarm.time = stream.events + stream.skipped, event.time  # it indexes the user's rows
+    alarm.ignoring = is_ignored(clock, now if isnan(event.time) else event.time)
+    share_budget(alarm, clock, event.streams_per_page, event.untimed_page_every)
+
+
+@inline
+def _has_news(stream: Stream) -> bool:
+    changed, stream.alarm.changed = stream.alarm.changed, 0
+    return changed == 1 or needs_zone(stream.clock)
 
 
 @kernel
-def step(stream: Stream, event: Event) -> bool:
-    """Score and learn the event in `event.raw`. Returns True when Python must see to an alert or to room."""
+def step(stream: Stream, event: Event, offset: float, now: float) -> bool:
+    """Score and learn the event in `event.raw`. Returns True when Python must see to an alert or to room.
+
+    `offset` is that of the event's time from UTC, and `now` the time by the clock. Either may be NaN.
+    """
     model, served, y, watching = stream.model, event.served, event.y, stream.history.watching
-    number = stream.events + stream.skipped  # so that it indexes the user's rows
     late, valid = served.number > 0, usable(y) and (not watching or usable(event.given))
+    time = tick(stream.clock, event.time, offset)
+    _prepare_alarm(stream, event, now)
     if not (valid and admits(model.gate, y)):
         if not late:
             serve(stream, event)
+        _put_ends(stream, event)
         event.loss = nan
         stream.skipped += 1
         stream.skipped_run += 1
-        return valid and note_outlier(stream.alarm, y, served.prediction, number)
+        if valid and not stream.alarm.ignoring:
+            raise_spike(stream.detector, stream.alarm, y, served.prediction)
+        return _has_news(stream)
 
     target = y - event.given if watching else y
     prediction = absorb(model, event, target)
     if not late:
         served.prediction = event.given if watching else _bounded(stream, prediction)
-        served.scale = current_scale(stream.bands)
+        served.scale = scale_for(stream.bands, model, event, served.prediction)
+    _put_ends(stream, event)
     event.loss = alpha_loss(y - served.prediction, stream.ledger.alpha)
     # A late label's prediction may date from when the model knew next to nothing. It would swamp every sum.
     premature = late and not watching and served.events < WARMUP_EVENTS / 2
     judged = _bounded(stream, prediction) if premature else served.prediction
-    calibrate(stream.bands, abs(y - judged), current_scale(stream.bands) if premature else served.scale)
-    warm = account(stream.ledger, model, target - model.origin, event.loss, premature)
+    scale = scale_for(stream.bands, model, event, judged) if premature else served.scale
+    learn_error(stream.bands, model, event, judged, scale)
+    account(stream.ledger, model, target - model.origin, event.loss, premature)
     fit = floor_fit(stream.ledger, model)
     track(stream.radii, fit, model.columns, target - model.origin, model.origin, stream.ledger.alpha)
-    remember(stream.history, y, event.time, served.number)
-
-    if event.streams_per_page:
-        _share_page_budget(stream, event)
-    version = classify(stream.versions, event.version) if event.version else CURRENT
-    changed = version == NEW and restart(stream.alarm, model, number)
-    if version != RETIRED and not passes_over(stream.alarm, model.gate, stream.events, y):
-        changed |= assess(stream.alarm, model, stream.history, y, judged, event.time, number, warm)
+    remember(stream.history, y, served.number)
+    record(stream.recent, y, served.prediction, time if stream.clock.timed else now)
+    assess(stream.detector, stream.alarm, stream.clock, model, stream.history, y, event.given, time)
     stream.events += 1
     stream.skipped_run = 0
-    return changed or is_full(model.sample) or is_full(stream.ledger.sample)
+    return _has_news(stream) or is_full(model.sample) or is_full(stream.ledger.sample)
 
 
 @inline
 def time_span(stream: Stream) -> float:
     """Seconds that the stream's own times cover."""
-    return stream.history.last_time - stream.history.first_time
+    return stream.clock.last - stream.clock.first
+
+
+@inline
+def expected_band(stream: Stream) -> tuple[float, float, float]:
+    """What the latest event should have been, and the ends of the usual range around that. NaN in warm-up."""
+    detector = stream.detector
+    if not detector.ready_at:
+        return nan, nan, nan
+    expected, least = (
+        detector.expected,
+        0.0 if stream.model.gate.low >= 0 and not stream.history.watching else -inf,
+    )
+    lower, upper = max(expected - detector.reach, least), max(expected + detector.reach, least)
+    return _bounded(stream, max(expected, least)), _bounded(stream, lower), _bounded(stream, upper)
 
 
 @inline
 def correctable_share(stream: Stream) -> float:
-    return old.correctable_share(stream.alarm)
+    """The share of recent loss that the best correction removed out of sample; NaN until there is one."""
+    lasting = stream.detector.lasting
+    corrections = lasting.corrections
+    if lasting.count < 64 or not corrections.losses[SHORT] > 0:
+        return nan
+    recent, longer = float(corrections.shares[MIDDLE]), float(corrections.shares[LONG])
+    # The shorter window is too noisy to rank healthy streams by, and the longer too slow for an alert.
+    return max(recent, longer) if stream.alarm.firing & EXCESS_LOSS else longer
 
 
 @inline
 def load(stream: Stream, event: Event, places: Any, values: Any, count: int) -> None:
     """Lay an event's features, and the monitor's own columns, into `event.raw`."""
     scatter(event.raw, stream.model.columns.width, places, values, count)
-    fill(stream.history, event.raw, event.given, event.time)
+    fill(stream.history, event.raw, event.given, event.time, time_span(stream))
     event.served.number = 0
 
 
@@ -136,7 +178,8 @@ def serve_one(
 
 
 @entry(
-    "Tuple((float64, int64))(float64[::1], float64[::1], int64[::1], Object, Object, Object, Object, float64, float64)"
+    "Tuple((float64, int64))(float64[::1], float64[::1], int64[::1], Object, Object, Object, Object,"
+    " float64, float64, float64, float64)"
 )
 def observe_one(
     words: Words,
@@ -148,6 +191,8 @@ def observe_one(
     given: Any,
     time: float,
     version: float,
+    offset: float,
+    now: float,
 ) -> tuple[float, int]:
     """`version` is LATE for a late label, whose event is in `event.raw` and `event.served` as it was served."""
     stream, event = Stream(words), Event(event_words)
@@ -156,5 +201,5 @@ def observe_one(
             return nan, UNREAD
         event.version = version
         load(stream, event, places, event.values, len(places))
-    attend = step(stream, event)
+    attend = step(stream, event, offset, now)
     return event.served.prediction, ATTEND if attend else DONE

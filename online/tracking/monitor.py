@@ -15,9 +15,10 @@ from online.features.tables import Table
 from online.kernels import batch
 from online.kernels.compiler.records import Matrix, Vector
 from online.predictors.regressors import AlphaRegressor, Regressor, RunningMean
-from online.state import archive
+from online.state.files import write_atomically
 from online.tracking import saving
-from online.tracking.alerts.log import Alert
+from online.tracking.alerts.model import Alert
+from online.tracking.calendar import period
 from online.tracking.intervals import checked_level, interval_of
 from online.tracking.report.report import Report, report_of
 from online.tracking.report.verdict import as_html
@@ -105,6 +106,7 @@ class Monitor:
         self._wrapped = None if isinstance(self.model, Regressor) else Wrapped(self.model)
         self._workspace = Workspace() if self._wrapped else self.model._state.workspace
         self._tracker: Tracker | None = None
+        self._ignored: list[tuple[float, float]] = []  # until the first event opens the stream
 
     def predict_one(self, x: Any = None, time: Any = None) -> float:
         """The prediction for these features. Changes nothing."""
@@ -129,11 +131,12 @@ class Monitor:
             tracker = self._tracker or self._open(prediction is not None, x, time)
             if self._wrapped:
                 x, prediction = self._wrapped.predict(tracker.state, x, prediction)
-            served, attend = tracker.observe(x, y, prediction, time, model_version)
+            seen = now()
+            served, attend = tracker.observe(x, y, prediction, time, model_version, seen)
             if self._tracker is None:
                 self._install(tracker)
-            self.last_seen = now()
-            changed = tracker.attend() if attend else None
+            self.last_seen = seen
+            changed = tracker.attend(seen, self._first_seen) if attend else None
             if self._wrapped:
                 self._wrapped.learn(self._workspace.event)
         finally:
@@ -153,6 +156,19 @@ class Monitor:
     ) -> Scores:
         """`observe_many`, returning also each row's loss, interval and firing alerts."""
         return Scores.of(self._run(X, labels_of(y, prediction, time, model_version), batch.SCORES))
+
+    def ignore(self, start: Any, end: Any) -> None:
+        """Raise no alert from `start` until `end`, and do not learn that time as normal. It may be in the past.
+
+        They are read as events' times are, and compared with those; for events without times, with the clock.
+        """
+        window = period(start, end)
+        with self._workspace.lock:
+            if self._tracker is None:
+                self._ignored.append(window)
+                return
+            changed = self._tracker.ignore(*window, now())
+        notify(self.on_alert, zip(changed))
 
     def report(self) -> Report:
         with self._workspace.lock:
@@ -180,31 +196,38 @@ class Monitor:
                 "keep that model yourself, and pass its predictions to a Monitor()"
             )
         model = self.model._get_params()
-        header = {"settings": self.settings.model_dump(mode="json"), "model": model, "note": note}
+        header = {
+            "settings": self.settings.model_dump(mode="json"),
+            "model": model,
+            "note": note,
+            "ignored": self._ignored,
+        }
         with self._workspace.lock:
             trackers = [self._tracker] if self._tracker else []
             if not trackers and self.model._state.model.columns.count:
                 raise ValueError(
                     "the monitor has not taken over its trained model yet; observe an event first"
                 )
-            archive.write_atomically(path, lambda file: saving.write(file, "Monitor", trackers, header))
+            write_atomically(path, lambda file: saving.write(file, "Monitor", trackers, header))
 
     @classmethod
     def load(
         cls, path: saving.Location, *, on_alert: Callable[[Alert], None] | None = None, **settings: Any
     ) -> Self:
-        """Resume exactly where `save` left off. Any settings given must be those that were saved."""
+        """Resume exactly where `save` left off. Settings that shaped what was learnt must be those saved."""
         workspace = Workspace()
         with Path(path).open("rb") as file:
             header, trackers = saving.read(file, str(path), "Monitor", workspace)
         with saving.refusing_damage(str(path)):
             saved = validated(Settings, header["settings"])
             model = new_model(saved).clone(header["model"])
-            model._state.workspace = workspace
-            monitor = cls(model, on_alert=on_alert, **saved.model_dump(exclude={"model"}))
-            monitor.note = header["note"]
-        saving.require_same(saved, settings, str(path))
+            note, ignored = header["note"], [period(*window) for window in header.get("ignored", ())]
+        wanted = saving.changed(saved, settings, str(path))
+        model._state.workspace = workspace
+        monitor = cls(model, on_alert=on_alert, **wanted.model_dump(exclude={"model"}))
+        monitor.note, monitor._ignored = note, ignored
         if trackers:
+            trackers[0].configure(monitor.settings)
             monitor._install(trackers[0])
         return monitor
 
@@ -214,10 +237,13 @@ class Monitor:
         state = open_stream(
             self.settings, first_event, None if self._wrapped else self.model._state, self._workspace
         )
-        return Tracker(self.settings, state, first_event.watching)
+        tracker = Tracker(self.settings, state, first_event.watching)
+        for window in self._ignored:
+            tracker.ignore(*window)
+        return tracker
 
     def _install(self, tracker: Tracker) -> None:
-        self._tracker = tracker
+        self._tracker, self._ignored = tracker, []
         if not tracker.watching:
             self.model._state = tracker.state
 
@@ -242,6 +268,7 @@ class Monitor:
             self._install(tracker)
             if self._wrapped:
                 labels = labels._replace(given=np.empty(table.rows))
+            seen = labels.clock[0] = now()
             inputs = encoded.places([state.schema]), encoded.values, labels, scores
 
             def take_in(start: int, stop: int) -> None:
@@ -251,7 +278,7 @@ class Monitor:
                         memory, _NONE, _NONE, self._workspace.words, *inputs, start, stop
                     )
                     if start < stop:
-                        changed.extend(tracker.attend())
+                        changed.extend(tracker.attend(seen, self._first_seen))
                         start += 1
 
             if self._wrapped:

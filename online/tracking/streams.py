@@ -8,14 +8,15 @@ from online.features.inputs import seconds_of
 from online.features.packing import Workspace
 from online.features.schema import Column, Encoding, built_in, schema_of
 from online.kernels.compiler.records import layout
-from online.kernels.detect.weekly import HOURS
+from online.kernels.detect.ring import CELLS
 from online.kernels.linear.sample import SAMPLE_ROWS
 from online.kernels.predict import predictor as kinds
 from online.kernels.predict.lags import DAILY_HARMONICS, WEEKLY_HARMONICS
 from online.kernels.stream import Stream
 from online.predictors import regressors
 from online.predictors.model_state import ModelState
-from online.tracking.alerts.log import configure
+from online.tracking import seeding  # noqa: F401  (it registers an upgrade)
+from online.tracking.calendar import follow_zone
 from online.tracking.settings import Settings
 
 DEFAULT_LAGS = 3
@@ -57,6 +58,19 @@ def _own_columns(watching: bool, lags: int, seasons: bool) -> list[Column]:
     return columns
 
 
+def configure(stream: Stream, settings: Settings) -> None:
+    """Apply the settings that do not change what was learnt."""
+    alarm, (lowest, highest) = stream.alarm, settings.bounds
+    stream.lowest, stream.highest = -inf if lowest is None else lowest, inf if highest is None else highest
+    alarm.false_alert_every, alarm.min_share = settings.false_alert_every, settings.min_share
+    alarm.direction, alarm.min_change = (
+        {"both": 0, "up": 1, "down": -1}[settings.direction],
+        settings.min_change,
+    )
+    stream.clock.zoned = 0  # so that another zone is not taken for daylight saving
+    follow_zone(stream.clock, settings.timezone)
+
+
 def open_stream(
     settings: Settings, first_event: FirstEvent, predictor: ModelState | None, workspace: Workspace
 ) -> ModelState:
@@ -69,23 +83,15 @@ def open_stream(
     lags = DEFAULT_LAGS * bare if settings.lags is None else settings.lags
     seasons = bare and first_event.has_time if settings.seasons is None else settings.seasons
 
-    sizes = {
-        "width": predictor.sizes["width"],
-        "rows": predictor.sizes["rows"],
-        "ledger_rows": 0,
-        "lags": lags,
-        "week": HOURS * seasons,
-    }
+    sizes = predictor.sizes | {"ledger_rows": 0, "lags": lags, "ring": CELLS * seasons, "windows": 0}
     stream = Stream.allocate(**sizes)
     stream.model.copy_from(predictor.model)
     stream.model.runs_long = 1
-    lowest, highest = settings.bounds
-    stream.lowest, stream.highest = -inf if lowest is None else lowest, inf if highest is None else highest
     stream.history.watching, stream.history.lags, stream.history.seasons = first_event.watching, lags, seasons
     stream.ledger.alpha = settings.alpha
     stream.ledger.separate = stream.model.columns.count > 0 or stream.model.alpha != settings.alpha
     stream.radii.envelope.given_radius = settings.parameter_radius or 0.0
-    configure(stream.alarm, settings)
+    configure(stream, settings)
 
     schema = schema_of(encoding_of(settings), predictor.schema.columns, predictor.schema.numeric)
     state = ModelState(Stream, schema, sizes, stream.words, Workspace())

@@ -1,19 +1,26 @@
 """One stream's record and alerts, without a lock, a clock or a callback. `Monitor` and `Fleet` add those."""
 
-from math import inf, isnan, nan
+from datetime import tzinfo
+from math import isnan, nan
 from typing import Any, NamedTuple, Self
 
-from online.features.inputs import seconds_of, version_code
+from online.features.inputs import offset_of, seconds_of, version_code
 from online.features.packing import Workspace
 from online.kernels import stream as kernels
+from online.kernels.clock import needs_zone
 from online.kernels.compiler.intake import UNREAD
-from online.kernels.compiler.records import Vector
-from online.kernels.stream import Stream
+from online.kernels.compiler.records import Integers, Vector
+from online.kernels.detect import detector
+from online.kernels.detect.incident import IGNORED, Episode, Incident, finish
+from online.kernels.stream import Stream, time_span
 from online.predictors.model_state import ModelState
-from online.tracking.alerts.log import Alert, AlertLog, configure
+from online.tracking import calendar
+from online.tracking.alerts import causes, wording
+from online.tracking.alerts.log import AlertLog, Arrival, name_of
+from online.tracking.alerts.model import Alert
 from online.tracking.settings import Settings
 from online.tracking.status import is_stale, usual_gap
-from online.tracking.streams import make_room
+from online.tracking.streams import configure, make_room
 
 
 class Scores(NamedTuple):
@@ -23,7 +30,10 @@ class Scores(NamedTuple):
     loss: Vector  # NaN for a skipped row
     lower: Vector  # the 90% interval; infinite for the first few events
     upper: Vector
-    firing: Vector  # after the row; a sum of 1 for excess_loss, 2 for noise and 4 for spike
+    firing: Integers  # after the row; a sum of 1 for excess_loss, 2 noise, 4 spike, 8 input and 16 version
+    expected: Vector  # had nothing happened; NaN in warm-up
+    band_lower: Vector
+    band_upper: Vector
 
     @classmethod
     def of(cls, rows: Any) -> Self:
@@ -53,21 +63,17 @@ class Tracker:
 
     def configure(self, settings: Settings) -> None:
         """Apply the settings that do not change what was learnt."""
-        self.settings, stream, (lowest, highest) = settings, self.stream, settings.bounds
-        stream.lowest, stream.highest = (
-            -inf if lowest is None else lowest,
-            inf if highest is None else highest,
-        )
-        configure(stream.alarm, settings)
+        self.settings = settings
+        configure(self.stream, settings)
 
     @property
     def last_time(self) -> float:
         """The latest event's own time; NaN if none had one."""
-        history = self.stream.history
-        return history.last_time if history.timed else nan
+        clock = self.stream.clock
+        return clock.last if clock.timed else nan
 
     def firing_alerts(self) -> list[Alert]:
-        return [alert for alert in self.alerts if alert.end is None]
+        return self.log.firing(self) if self.log else []
 
     @property
     def stream(self) -> Stream:
@@ -75,7 +81,22 @@ class Tracker:
 
     @property
     def alerts(self) -> list[Alert]:
-        return list(self.log.alerts) if self.log else []
+        return self.log.all(self) if self.log else []
+
+    @property
+    def incidents(self) -> list[Incident]:
+        stages = self.stream.detector
+        return [stages.spike, stages.incident]
+
+    @property
+    def zone(self) -> tzinfo:
+        return calendar.zone_of_stream(self.stream.clock, self.settings.timezone)
+
+    def diagnose(self, episode: Episode) -> dict[str, Any]:
+        return causes.diagnose(self.stream, self.state.schema.names, episode)
+
+    def headline(self, alert: Alert) -> str:
+        return wording.headline(alert)
 
     def refuse_prediction(self) -> None:
         if not self.watching:
@@ -90,20 +111,24 @@ class Tracker:
         if prediction is not None and not self.watching:
             self.refuse_prediction()
         state, call = self.state, kernels.observe_one.call
-        seconds = nan if time is None else seconds_of(time)
+        seconds, offset = (nan, nan) if time is None else (seconds_of(time), offset_of(time))
         code = 0.0 if version is None else version_code(version)
         places, fields = state.plan
-        result = call(state.words, state.workspace.words, places, fields, x, y, prediction, seconds, code)
+        result = call(
+            state.words, state.workspace.words, places, fields, x, y, prediction, seconds, code, offset, now
+        )
         if result[1] == UNREAD:
             places = state.load(x, y, prediction, seconds, True)
-            result = call(state.words, state.workspace.words, places, None, None, None, None, seconds, code)
+            result = call(
+                state.words, state.workspace.words, places, None, None, None, None, seconds, code, offset, now
+            )
         return result
 
     def observe_late(self, now: float = nan) -> tuple[float, int]:
         """`observe` for the event that is already in the workspace, as it was served."""
         state = self.state
         return kernels.observe_one.call(
-            state.words, state.workspace.words, state.plan[0], *[None] * 4, nan, kernels.LATE
+            state.words, state.workspace.words, state.plan[0], *[None] * 4, nan, kernels.LATE, nan, now
         )
 
     def serve(self, x: Any, prediction: Any, time: Any, learning: bool = False) -> float:
@@ -125,12 +150,30 @@ class Tracker:
     def attend(self, now: float = nan, first_seen: float = nan) -> list[Alert]:
         """Do what a step asked Python for. Returns the alerts that are new or have changed."""
         make_room(self.state)
-        self.log = self.log or AlertLog()
-        return self.log.update(self.stream, self.state.schema.names)
-
-    def is_stale(self, first_seen: float, last_seen: float, now: float) -> bool:
         stream = self.stream
-        gap = usual_gap(
-            stream.history.last_time - stream.history.first_time, last_seen - first_seen, stream.events
-        )
-        return bool(is_stale(now - last_seen, self.settings.stale_after, gap))
+        if needs_zone(stream.clock):
+            calendar.follow_zone(stream.clock, self.settings.timezone)
+        if not (self.log or stream.alarm.firing):
+            return []
+        self.log, number = self.log or AlertLog(), stream.alarm.number
+        return self.log.update(self, number, Arrival(now, (now - first_seen) / max(number, 1)))
+
+    def ignore(self, start: float, end: float, now: float = nan) -> list[Alert]:
+        """Raise no alert in this period, and unlearn what has been seen of it. Returns the alerts that change."""
+        calendar.add_window(self.state, start, end, self.last_time if self.stream.clock.timed else now)
+        stream = self.stream
+        detector.unlearn(stream.detector, stream.alarm, stream.clock, start, end)
+        firing = {(alert.kind, alert.start): alert.start_time for alert in self.firing_alerts()}
+        for incident in self.incidents:
+            time = incident.current.kind and firing[name_of(incident.current)]
+            if time and start <= time.timestamp() < end:
+                if incident.start == stream.detector.incident.start:
+                    detector.close(stream.detector, stream.alarm, IGNORED)
+                finish(stream.alarm, incident, IGNORED, 0.0)
+        stream.alarm.changed = 0
+        return self.attend(now) + self.log.ignore(self, start, end) if self.log else []
+
+    def is_stale(self, first_seen: float, last_seen: float, now: float, longest_wait: float = nan) -> bool:
+        stream = self.stream
+        gap = usual_gap(time_span(stream), last_seen - first_seen, stream.events)
+        return bool(is_stale(now - last_seen, self.settings.stale_after, gap, longest_wait))

@@ -29,7 +29,7 @@ class Alarm(Record):
 
 class Episode(Record):
     kind: int  # 0 for none
-    start: int
+    fired_at: int
     start_time: float
     began: int  # the estimated onset
     began_time: float
@@ -58,7 +58,7 @@ def begin(alarm: Alarm, incident: Incident, kind: int, began: int, began_time: f
     """Fire an alert. One that is still firing ends as worsened. Follow it with `note`."""
     finish(alarm, incident, WORSENED, 0.0)
     episode = incident.current
-    episode.kind, episode.start, episode.start_time = kind, alarm.number, alarm.time
+    episode.kind, episode.fired_at, episode.start_time = kind, alarm.number, alarm.time
     episode.began, episode.began_time = began, began_time
     episode.pages = episode.revisions = 0
     episode.severity = -1e308
@@ -97,9 +97,9 @@ def finish(alarm: Alarm, incident: Incident, outcome: int, after: float) -> None
     episode, last = incident.current, incident.last
     if not episode.kind:
         return
-    last.kind, last.start, last.pages, last.paged_at = (
+    last.kind, last.fired_at, last.pages, last.paged_at = (
         episode.kind,
-        episode.start,
+        episode.fired_at,
         episode.pages,
         episode.paged_at,
     )

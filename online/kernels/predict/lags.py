@@ -3,24 +3,24 @@
 from math import cos, floor, isnan, nan, pi, sin
 from typing import Annotated
 
+from online.kernels.clock import DAY, WEEK
 from online.kernels.compiler.jit import inline, kernel
-from online.kernels.compiler.records import Record, Vector
+from online.kernels.compiler.records import Count, Flag, Record, Size, Vector
 
-DAY, WEEK = 86400.0, 604800.0
 DAILY_HARMONICS, WEEKLY_HARMONICS = 4, 2
 
 
 class Lags(Record):
-    first_column: int
-    watching: int
-    lags: int
-    seasons: int
-    known: int  # 1 after the first target, which stands in for all earlier ones
+    first_column: Count
+    watching: Flag
+    lags: Annotated[int, Size("lags")]
+    seasons: Flag
+    known: Flag  # 1 after the first target, which stands in for all earlier ones
     newest_number: float  # of the late labels so far
-    timed: int  # events that had a time
-    first_time: float
-    last_time: float
     targets: Annotated[Vector, "lags"]  # newest first
+
+    def is_sound(self, sizes: dict[str, int]) -> bool:
+        return self.first_column + added_columns(self) <= sizes["width"]
 
 
 @inline
@@ -49,7 +49,8 @@ def _fill_season(
 
 
 @inline
-def fill(history: Lags, raw: Vector, given: float, time: float) -> None:
+def fill(history: Lags, raw: Vector, given: float, time: float, elapsed: float) -> None:
+    """`elapsed` is the span of the stream's times so far."""
     column = history.first_column
     if history.watching:
         raw[column] = given
@@ -58,19 +59,12 @@ def fill(history: Lags, raw: Vector, given: float, time: float) -> None:
         raw[column + j] = history.targets[j] if history.known else nan
     if history.seasons:
         column += history.lags
-        latest = history.last_time if isnan(time) else max(time, history.last_time)
-        elapsed = latest - history.first_time if history.timed else 0.0
         _fill_season(raw, column, time, elapsed, DAY, DAILY_HARMONICS)
         _fill_season(raw, column + 2 * DAILY_HARMONICS, time, elapsed, WEEK, WEEKLY_HARMONICS)
 
 
 @inline
-def remember(history: Lags, y: float, time: float, number: float) -> None:
-    if not isnan(time):
-        if history.timed == 0:
-            history.first_time = history.last_time = time
-        history.timed += 1
-        history.last_time = max(history.last_time, time)
+def remember(history: Lags, y: float, number: float) -> None:
     if 0 < number < history.newest_number:  # a straggler is not the latest target
         return
     history.newest_number = max(history.newest_number, number)

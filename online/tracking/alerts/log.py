@@ -1,165 +1,135 @@
-"""Alerts as users see them, and the log that follows a stream's episodes."""
+"""The log that follows a stream's incidents, and keeps its latest alerts."""
 
-from collections import deque
-from collections.abc import Hashable, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from datetime import tzinfo
+from math import isfinite
+from typing import Any, NamedTuple, Protocol
 
-from online.kernels.detect.alarm import Alarm
-from online.kernels.detect.episodes import EXCESS_LOSS, SPIKE
-from online.kernels.stream import Stream
-from online.tracking.alerts.diagnosis import moved_features, recent_shift
+from online.kernels.detect.incident import Episode, Incident
+from online.tracking.alerts import wording
 from online.tracking.alerts.model import KINDS, OUTCOMES, Alert
-from online.tracking.alerts.model import kinds_in as kinds_in
-from online.tracking.settings import Settings
+from online.tracking.calendar import dated
 
 KEPT = 1000
 
-
-def configure(alarm: Alarm, settings: Settings) -> None:
-    """Outside a fleet there is no budget of pages, so every alert but a spike pages."""
-    alarm.false_alert_every, alarm.min_share = settings.false_alert_every, settings.min_share
+Name = tuple[str, int]  # an alert's kind and start
 
 
-def _direction(change: float) -> Literal["up", "down"] | None:
-    return "up" if change > 0 else "down" if change < 0 else None
+class Subject(Protocol):
+    """The stream, as the log asks about it."""
+
+    @property
+    def incidents(self) -> Sequence[Incident]: ...
+    @property
+    def zone(self) -> tzinfo: ...
+    def diagnose(self, episode: Episode) -> dict[str, Any]: ...
+    def headline(self, alert: Alert) -> str: ...
 
 
-def _figures(first: float, second: float) -> tuple[str, str]:
-    """Two numbers, with enough digits to show how they differ."""
-    digits = next((n for n in range(3, 17) if f"{first:.{n - 1}g}" != f"{second:.{n - 1}g}"), 3)
-    return f"{first:.{digits}g}", f"{second:.{digits}g}"
+class Arrival(NamedTuple):
+    """When the latest event came by the clock, and the mean seconds between events. For those without times."""
+
+    now: float
+    gap: float
 
 
-def _typical_error(stream: Stream, loss: float) -> float:
-    return loss ** (1 / (stream.model.alpha if stream.alarm.watching else 2))
+def name_of(episode: Episode) -> Name:
+    return KINDS[episode.kind.bit_length() - 1], episode.fired_at
 
 
-def _seen(stream: Stream, level: float) -> float:
-    targets = stream.model.gate
-    return min(max(level if abs(level) > 1e-9 * targets.resolution else 0.0, targets.low), targets.high)
+def _told(subject: Subject, alert: Alert, episode: Episode | None, **changes: Any) -> Alert:
+    """The alert with the episode's latest figures, and a message that has them."""
+    if episode and isfinite(episode.observed) and isfinite(episode.expected):
+        observed, expected = episode.observed, episode.expected
+        after = episode.after if changes.get("outcome") == "settled" else observed
+        changes |= {"observed": observed, "expected": expected, "levels": (expected, after)}
+    if episode and episode.pages:
+        changes |= {"pages": True, "paged_at": episode.paged_at}
+    alert = alert.model_copy(update=changes)
+    return alert.model_copy(update={"message": wording.message(alert, subject.headline(alert), subject.zone)})
 
 
-def _excess_loss(stream: Stream, names: Sequence[Hashable]) -> dict[str, Any]:
-    alarm, episode = stream.alarm, stream.alarm.episode
-    shift, clear = recent_shift(alarm)
-    features = moved_features(stream, names, shift if clear else 0.0)
-    direction, levels = _direction(shift) if clear or not features else None, None
-    if alarm.watching:
-        message = f"A simple correction would have cut recent loss by {episode.share:.0%}."
-        if clear:
-            message += f" Predictions run {abs(shift):.3g} too {'low' if shift > 0 else 'high'}."
-    else:
-        levels = _seen(stream, episode.before), _seen(stream, episode.before + shift)
-        if levels[1] != episode.before + shift and alarm.baseline.columns.width > 1:
-            # The features moved, and the target did not follow.
-            direction, levels = None, (levels[0], levels[0])
-        message = "The stream's relation to its features changed."
-        if direction:
-            message = "The stream went {} from {} to {}.".format(direction, *_figures(*levels))
-    if features:
-        message += f" Features that moved: {', '.join(features)}."
-    return {
-        "message": message,
-        "share": episode.share,
-        "features": features,
-        "direction": direction,
-        "levels": levels,
-    }
-
-
-def _noise(stream: Stream) -> dict[str, Any]:
-    episode = stream.alarm.episode
-    levels = _typical_error(stream, episode.before), _typical_error(stream, episode.loss)
-    message = "The stream grew noisier: its typical deviation rose from {} to {}."
-    if stream.alarm.watching:
-        message = "The typical error rose from {} to {}, and no correction that was tried helps."
-    return {"message": message.format(*_figures(*levels)), "direction": "up", "levels": levels}
-
-
-def _spike(alarm: Alarm) -> Alert:
-    expected, value = alarm.spikes.expected, alarm.spikes.value
-    shown = _figures(value, expected)
-    message = f"A target of {shown[0]}, where {shown[1]} was expected, is far beyond anything so far."
-    if alarm.spikes.skipped:
-        message += " It was not learnt."
-    return Alert(
-        kind="spike",
-        start=alarm.spikes.fired_at,
-        message=message,
-        direction=_direction(value - expected),
-        levels=(expected, value),
+def _fired(subject: Subject, episode: Episode, arrival: Arrival) -> Alert:
+    timed, zone, began = isfinite(episode.start_time), subject.zone, min(episode.began, episode.fired_at)
+    start = episode.start_time if timed else arrival.now
+    onset = episode.began_time if timed else start - (episode.fired_at - began) * arrival.gap
+    alert = Alert(
+        kind=name_of(episode)[0],
+        start=episode.fired_at,
+        began=began,
+        timed=timed,
+        start_time=dated(start, zone),
+        began_time=dated(onset if onset < start else start, zone),
     )
-
-
-def _ended(alert: Alert, stream: Stream) -> Alert:
-    episode, levels = stream.alarm.episode, alert.levels
-    outcome = OUTCOMES[episode.outcome - 1]
-    ending = {
-        "recovered": "It recovered.",
-        "explained": "A correction has since begun to help.",
-        "replaced": "A new model version took over.",
-    }.get(outcome)
-    if outcome == "settled" and levels:
-        levels = levels[0], (_typical_error if alert.kind == "noise" else _seen)(stream, episode.after)
-        where = f" at {_figures(*levels)[1]}" if alert.direction else ""
-        ending = f"It settled{where}, and that is the new normal."
-    changes = {
-        "end": episode.ended_at,
-        "outcome": outcome,
-        "levels": levels,
-        "message": f"{alert.message} {ending}",
-    }
-    return alert.model_copy(update=changes)
+    return _told(subject, alert, episode, **subject.diagnose(episode))
 
 
 class AlertLog:
-    """A stream's latest alerts. A monitor makes one when its first alert comes."""
+    """A stream makes one when its first alert comes."""
 
     def __init__(self, saved: Any = ()) -> None:
-        self.alerts: deque[Alert] = deque(map(Alert.model_validate, saved), maxlen=KEPT)
+        self._alerts = {(alert.kind, alert.start): alert for alert in map(Alert.model_validate, saved)}
+        self._firing: list[Name] = [name for name, alert in self._alerts.items() if alert.end is None]
 
     def dump(self) -> Any:
-        return [alert.model_dump(mode="json") for alert in self.alerts]
+        return [alert.model_dump(mode="json") for alert in self._alerts.values()]
 
-    def update(self, stream: Stream, names: Sequence[Hashable]) -> list[Alert]:
-        """The alerts that are new or have changed, given the names of the stream's columns.
+    def firing(self, subject: Subject) -> list[Alert]:
+        """With their figures as they stand now."""
+        current = self._current(subject) if self._firing else {}
+        return [_told(subject, self._alerts[name], current.get(name)) for name in self._firing]
 
-        It must be called after each event that changed one, and may be called at any other time.
-        """
-        alarm, changed = stream.alarm, []
-        episode, firing = alarm.episode, alarm.firing
-        kind = KINDS[episode.kind - 1] if firing & ~SPIKE else None
+    def all(self, subject: Subject) -> list[Alert]:
+        return list((self._alerts | dict(zip(self._firing, self.firing(subject), strict=True))).values())
 
-        at = self._open(spike=False)
-        if at is not None and (self.alerts[at].kind, self.alerts[at].start) != (kind, episode.fired_at):
-            changed.append(self._put(at, _ended(self.alerts[at], stream)))
-            at = None
-        if kind and at is None:
-            details = _excess_loss(stream, names) if firing & EXCESS_LOSS else _noise(stream)
-            alert = Alert(kind=kind, start=episode.fired_at, pages=bool(alarm.paging), **details)
-            changed.append(self._put(None, alert))
-        elif at is not None and alarm.paging and not self.alerts[at].pages:
-            changed.append(self._put(at, self.alerts[at].model_copy(update={"pages": True})))
-
-        at = self._open(spike=True)
-        if at is None and firing & SPIKE:
-            changed.append(self._put(None, _spike(alarm)))
-        elif at is not None and not firing & SPIKE:
-            changed.append(self._put(at, self.alerts[at].model_copy(update={"end": alarm.spikes.ended_at})))
+    def update(self, subject: Subject, number: int, arrival: Arrival) -> list[Alert]:
+        """The alerts that are new or have changed. Call it after each event that changed one, which is `number`."""
+        current, changed = self._current(subject), []
+        for name in [name for name in self._firing if name not in current]:
+            self._firing.remove(name)
+            changed.append(self._ended(subject, name, number, arrival))
+        for name, episode in current.items():
+            if name not in self._firing:
+                self._firing.append(name)
+                changed.append(_fired(subject, episode, arrival))
+            elif (alert := self._alerts[name]).pages != episode.pages or episode.revisions:
+                found = subject.diagnose(episode)
+                if alert.pages != episode.pages or any(
+                    getattr(alert, f) != found[f] for f in found.keys() - {"share"}
+                ):
+                    changed.append(_told(subject, alert, episode, **found))
+            episode.revisions = 0
+        for alert in changed:
+            self._alerts[alert.kind, alert.start] = alert
+        while len(self._alerts) > KEPT:  # a firing alert is never forgotten
+            del self._alerts[next(name for name in self._alerts if name not in self._firing)]
         return changed
 
-    def _open(self, spike: bool) -> int | None:
-        """Where the firing spike, or the firing alert of another kind, is. It can only be the latest such."""
-        for back, alert in enumerate(reversed(self.alerts), 1):
-            if (alert.kind == "spike") == spike:
-                return -back if alert.end is None else None
-        return None
+    def ignore(self, subject: Subject, start: float, end: float) -> list[Alert]:
+        """Mark the alerts that fired in this period and have ended."""
+        changed = []
+        for name, alert in self._alerts.items():
+            inside = alert.start_time and start <= alert.start_time.timestamp() < end
+            if inside and alert.outcome not in (None, "ignored"):
+                self._alerts[name] = _told(subject, alert, None, outcome="ignored")
+                changed.append(self._alerts[name])
+        return changed
 
-    def _put(self, at: int | None, alert: Alert) -> Alert:
-        if at is not None:
-            self.alerts[at] = alert
-            return alert
-        if len(self.alerts) == KEPT and self.alerts[0].end is None:
-            del self.alerts[1]  # a firing alert is never forgotten
-        self.alerts.append(alert)
-        return alert
+    @staticmethod
+    def _current(subject: Subject) -> dict[Name, Episode]:
+        return {
+            name_of(episode): episode for incident in subject.incidents if (episode := incident.current).kind
+        }
+
+    def _ended(self, subject: Subject, name: Name, number: int, arrival: Arrival) -> Alert:
+        alert, ended = self._alerts[name], (incident.last for incident in subject.incidents)
+        episode = next((episode for episode in ended if episode.kind and name_of(episode) == name), None)
+        if episode is None:  # a spike of state format 1
+            return _told(subject, alert, None, end=number, outcome="recovered")
+        time = episode.end_time if isfinite(episode.end_time) else arrival.now
+        ending = {
+            "end": episode.end,
+            "end_time": dated(time, subject.zone),
+            "outcome": OUTCOMES[episode.outcome - 1],
+        }
+        return _told(subject, alert, episode, **ending)

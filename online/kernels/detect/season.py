@@ -1,0 +1,222 @@
+"""What a stream does at this time of the day and week: medians of its past, mixed by how well each has done.
+
+A median learns a schedule, and passes over an incident.
+"""
+
+from math import floor, isnan, nan, sqrt
+from typing import Annotated, Any
+
+from online.kernels.clock import DAY, HOUR
+from online.kernels.compiler.jit import inline, kernel
+from online.kernels.compiler.lanes import (
+    greater,
+    join,
+    lane,
+    least_of,
+    lesser,
+    load,
+    root,
+    store,
+    total_of,
+    where,
+)
+from online.kernels.compiler.records import Count, Flag, Matrix, Record, Vector
+from online.kernels.detect.ring import Ring, advance, gather, lay_out, median, slots_for, write
+from online.kernels.detect.usual import TINY, clip
+
+# The candidates, one to a lane: no season; the last seven days; the last seven days of the same kind, working
+# day or weekend; the last four weeks.
+FLAT, DAILY, ALIKE, WEEKLY = range(4)
+REACH = 2  # slots on either side, by which a schedule may be early or late
+WINDOW = 2 * REACH + 1
+JITTER = 600.0  # seconds for which being early or late explains a departure
+EDGE = 4.0  # usual errors from one slot to the next; more is the edge of a schedule
+ERROR_DAYS = 7.0  # over which candidates are compared: a weekend must count
+SMOOTHING = 0.5  # the share of a slot's expectation that comes from its neighbours, away from edges
+
+TRIAL, SUSPECT = 3 * HOUR, HOUR / 2  # a change of the clocks is tried for so long, and heeded after so long
+TRIAL_GAIN = 3.0  # it must cut the error by this factor
+
+
+class Season(Record):
+    ring: Ring
+    shift: float  # seconds; changes of the clocks that the times did not show
+
+    # The slot in progress.
+    slot: int
+    sum: float
+    count: float
+    phase_sum: float
+    value: float  # expected of it
+    slope: float  # per slot
+    low: float  # what is expected nearby, at an edge; else `value`
+    high: float
+    known: Flag  # 1 if this slot has been seen on a day of this kind
+    phase: float = 0.5  # where in its slot an event usually falls
+    excused: float  # seconds in a row that jitter has explained
+
+    window: Annotated[Matrix, WINDOW, 4]  # the candidates' medians around the slot
+    levels: Annotated[Vector, 4]  # by which each median has lately been off
+    sizes: Annotated[Vector, 4]  # each median's running mean
+    errors: Annotated[Vector, 4]  # running means of |error|^1.5
+    weights: Annotated[Vector, 4]
+    scored: Count  # slots
+
+    trial: float  # seconds since a change of the clocks became possible
+    trial_errors: Annotated[Vector, 3]  # an hour earlier, as it is, and an hour later
+    suspected: float = nan  # what is expected of this slot if the clocks have changed
+
+
+@kernel
+def _medians(ring: Ring, slot: int) -> Any:
+    """NaN where a candidate has none, as the flat one never does."""
+    daily = median(ring, gather(ring, slot, 1, False), nan)
+    alike = median(ring, gather(ring, slot, 1, True), daily)
+    weeks = gather(ring, slot, 7, False)
+    weekly = median(ring, weeks, alike if weeks < 3 else nan)
+    return join(nan, daily, alike, weekly)
+
+
+@inline
+def _predictions(season: Season, medians: Any, level: float, proportional: bool) -> Any:
+    """Each median plus its level. A quantity that cannot be negative is off in proportion to its size."""
+    levels = load(season.levels, 0)
+    if proportional:
+        floor_ = abs(levels) + TINY
+        levels = levels * ((abs(medians) + floor_) / (load(season.sizes, 0) + floor_))
+    return where(medians == medians, medians + levels, level)
+
+
+@inline
+def _mixed(season: Season, medians: Any, level: float, proportional: bool) -> float:
+    return level + total_of(
+        load(season.weights, 0) * (_predictions(season, medians, level, proportional) - level)
+    )
+
+
+@inline
+def _score(season: Season, mean: float, level: float, proportional: bool, rate: float, limit: float) -> None:
+    """Move each candidate's level at `rate` towards the slot's mean, and weigh the candidates anew."""
+    medians = load(season.window[REACH], 0)
+    if isnan(lane(medians, DAILY)):
+        return
+    misses = mean - _predictions(season, medians, level, proportional)
+    season.scored += 1
+    young = 1 / season.scored
+    sizes, levels = load(season.sizes, 0), load(season.levels, 0)
+    moved = sizes + max(rate, young) * (abs(medians) - sizes)
+    if proportional and season.scored > 1:  # the level keeps its proportion as the size moves
+        levels = levels * ((moved + abs(levels) + TINY) / (sizes + abs(levels) + TINY))
+    store(season.sizes, 0, moved)
+    store(
+        season.levels,
+        0,
+        levels + (max(rate, young) if rate else 0.0) * lesser(greater(misses, -limit), limit),
+    )
+
+    # What no candidate foresaw, such as an incident, says nothing about which is best.
+    errors = abs(misses) * root(abs(misses))
+    errors = errors - max(least_of(errors) - limit * sqrt(limit), 0.0)
+    errors = lesser(errors, 1e3 * limit * sqrt(limit)) if rate else lesser(errors, limit * sqrt(limit))
+    running = load(season.errors, 0)
+    running = running + max(young, 1 / (ERROR_DAYS * season.ring.per_day)) * (errors + TINY - running)
+    store(season.errors, 0, running)
+    weights = least_of(running) / running
+    weights = weights * weights
+    weights = weights * weights
+    weights = weights * weights
+    store(season.weights, 0, weights / total_of(weights))
+
+
+@kernel
+def _try_clock_change(season: Season, mean: float, level: float, proportional: bool, usual: float) -> None:
+    """After a large error, compare for some hours with the season of an hour earlier and an hour later."""
+    ring, errors = season.ring, season.trial_errors
+    error, hour, width = abs(mean - season.value), ring.per_day // 24, DAY / ring.per_day
+    if error > EDGE * usual and (season.trial == 0 or error > errors[1]):
+        season.trial = errors[0] = errors[1] = errors[2] = 0.0
+    elif season.trial == 0:
+        return
+    season.trial += width
+    errors[1] += error**2 / (error + EDGE * usual)
+    season.suspected = nan
+    for side in (0, 2):
+        slot = season.slot + (side - 1) * hour
+        error = abs(mean - _mixed(season, _medians(ring, slot), level, proportional))
+        errors[side] += error**2 / (error + EDGE * usual)
+        if errors[side] * TRIAL_GAIN < errors[1] and season.trial >= SUSPECT:
+            season.suspected = _mixed(season, _medians(ring, slot + 1), level, proportional)
+            if season.trial >= max(TRIAL, 6 * width):
+                season.shift += (side - 1) * HOUR
+    if season.trial >= max(TRIAL, 6 * width):
+        season.trial, season.suspected = 0.0, nan
+
+
+@kernel
+def close_slot(
+    season: Season, level: float, proportional: bool, rate: float, limit: float, usual: float
+) -> None:
+    if season.count:
+        mean = season.sum / season.count
+        write(season.ring, season.slot, mean)
+        season.phase += (season.phase_sum / season.count - season.phase) / 4
+        _score(season, mean, level, proportional, rate, limit)
+        if season.ring.per_day % 24 == 0 and season.weights[FLAT] < 0.5 and season.scored:
+            _try_clock_change(season, mean, level, proportional, usual)
+    season.sum = season.count = season.phase_sum = 0.0
+
+
+@kernel
+def open_slot(season: Season, slot: int, level: float, proportional: bool, usual: float) -> None:
+    ring, window = season.ring, season.window
+    advance(ring, slot)
+    kept = WINDOW - 1 if slot == season.slot + 1 and ring.per_day > REACH else 0
+    for i in range(WINDOW):
+        store(window[i], 0, load(window[i + 1], 0) if i < kept else _medians(ring, slot + i - REACH))
+    season.slot = slot
+    season.known = not isnan(window[REACH][DAILY]) and (
+        season.scored > 7 * ring.per_day or gather(ring, slot, 1, True) > 0
+    )
+
+    earlier = _mixed(season, load(window[0], 0), level, proportional)
+    before = _mixed(season, load(window[1], 0), level, proportional)
+    value = _mixed(season, load(window[2], 0), level, proportional)
+    after = _mixed(season, load(window[3], 0), level, proportional)
+    later = _mixed(season, load(window[4], 0), level, proportional)
+    season.low = season.high = season.value = value
+    jump = max(abs(before - earlier), abs(value - before), abs(after - value), abs(later - after))
+    if DAY / ring.per_day <= JITTER and jump > EDGE * usual:
+        season.low, season.high = (
+            min(earlier, before, value, after, later),
+            max(earlier, before, value, after, later),
+        )
+    elif DAY / ring.per_day <= JITTER:
+        season.value += SMOOTHING * ((earlier + before + after + later) / 4 - value)
+        season.low = season.high = season.value
+    # Flat beside a flat stretch, so that a step stays a step.
+    season.slope = clip((after - before) / 2, min(abs(value - before), abs(after - value)))
+
+
+@inline
+def position_of(season: Season, local: float) -> float:
+    """In slots since 1970."""
+    return (local + season.shift) / DAY * season.ring.per_day + 1e-6
+
+
+@kernel
+def start(season: Season, step: float, local: float, level: float, unit: float) -> None:
+    """Begin with no past, in slots that suit this step."""
+    per_day = slots_for(step)
+    lay_out(season.ring, per_day, floor((local + season.shift) / DAY * per_day), level, unit)
+    season.slot, season.scored = season.ring.newest - 2, 0
+    season.sum = season.count = season.phase_sum = season.trial = 0.0
+    season.suspected = nan
+    store(season.levels, 0, 0.0)
+    store(season.weights, 0, join(1.0, 0.0, 0.0, 0.0))
+
+
+@inline
+def learn(season: Season, value: float, phase: float) -> None:
+    season.sum += value
+    season.count += 1
+    season.phase_sum += phase
