@@ -18,6 +18,8 @@ COMMANDS = {
     "run": "Predict a stream, or watch your model's predictions, and account for the loss.",
     "select": "Choose features, lags and alpha by loss complexity.",
     "serve": "Serve many streams over HTTP, with durable state, metrics and a live page.",
+    "backup": "Copy the service's state to one file, also while it runs.",
+    "recover": "Go on with what is left of a damaged state, or restore a backup.",
 }
 
 

@@ -34,7 +34,7 @@ def suspicions(features: pl.DataFrame | None, target: pl.Series) -> Iterator[str
     if len(numeric) > _MAX_COLUMNS:
         return
     for name in (column.name for column in numeric if re.fullmatch(_PREDICTION_NAMES, folded(column.name))):
-        yield f"{name!r} was learnt as a feature. To judge it as your model's output, pass --prediction {shlex.quote(name)}."
+        yield f"{name!r} was learnt as a feature. To judge your own model, pass --prediction {shlex.quote(name)}."
     names = [column.name for column in (*numeric, target)]
     table = np.column_stack([column.head(SAMPLE_ROWS).to_numpy() for column in (*numeric, target)])
     if exact := [names[index] for index in _exact_predictors(table)]:
