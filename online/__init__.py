@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from online.tracking.alerts.model import Alert as Alert
     from online.tracking.fleet.fleet import Fleet as Fleet
     from online.tracking.fleet.roster import CapacityError as CapacityError
+    from online.tracking.forecast import Forecast as Forecast
     from online.tracking.monitor import Monitor as Monitor
     from online.tracking.report.report import Report as Report
 
@@ -23,6 +24,7 @@ _HOMES = {
     "Alert": "tracking.alerts.model",
     "CapacityError": "tracking.fleet.roster",
     "Fleet": "tracking.fleet.fleet",
+    "Forecast": "tracking.forecast",
     "LossDriftDetector": "drift",
     "Monitor": "tracking.monitor",
     "Report": "tracking.report.report",

@@ -11,6 +11,7 @@ from online.kernels.detect.detector import Detector, assess, raise_spike
 from online.kernels.detect.incident import EXCESS_LOSS, Alarm
 from online.kernels.detect.page import share_budget
 from online.kernels.event import Event
+from online.kernels.forecast.latest import Latest, keep
 from online.kernels.ledger.ledger import Ledger, account, floor_fit
 from online.kernels.ledger.radii import Radii, track
 from online.kernels.linear.columns import WARMUP_EVENTS, scatter, usable
@@ -41,6 +42,7 @@ class Stream(Record):
     detector: Detector
     ledger: Ledger
     recent: Recent
+    latest: Latest
 
 
 @inline
@@ -95,6 +97,7 @@ def step(stream: Stream, event: Event, offset: float, now: float) -> bool:
             serve(stream, event)
         _put_ends(stream, event)
         event.loss = nan
+        keep(stream.latest, nan, nan)
         stream.skipped += 1
         stream.skipped_run += 1
         if valid and not stream.alarm.ignoring:
@@ -117,6 +120,7 @@ def step(stream: Stream, event: Event, offset: float, now: float) -> bool:
     fit = floor_fit(stream.ledger, model)
     track(stream.radii, fit, model.columns, target - model.origin, model.origin, stream.ledger.alpha)
     remember(stream.history, y, served.number)
+    keep(stream.latest, y, time)
     record(stream.recent, y, served.prediction, time if stream.clock.timed else now)
     assess(stream.detector, stream.alarm, stream.clock, model, stream.history, y, event.given, time)
     stream.events += 1

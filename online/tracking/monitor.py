@@ -19,6 +19,7 @@ from online.state.files import write_atomically
 from online.tracking import saving
 from online.tracking.alerts.model import Alert
 from online.tracking.calendar import period
+from online.tracking.forecast import Forecast, forecast_of
 from online.tracking.intervals import checked_level, interval_of
 from online.tracking.report.report import Report, report_of
 from online.tracking.report.verdict import as_html
@@ -109,9 +110,10 @@ class Monitor:
         self._ignored: list[tuple[float, float]] = []  # until the first event opens the stream
 
     def predict_one(self, x: Any = None, time: Any = None) -> float:
-        """The prediction for these features. Changes nothing."""
+        """The prediction for these features; for a time well past the last event, the forecast. Changes nothing."""
         with self._workspace.lock:
-            return self._serve(x, None, time)[0]
+            served, tracker = self._serve(x, None, time)
+            return far[0] if (far := tracker.far_forecast(x, time)) else served
 
     def predict_interval(
         self, x: Any = None, level: float = 0.9, time: Any = None, prediction: float | None = None
@@ -119,7 +121,15 @@ class Monitor:
         """A range that holds the target with this frequency. It is unbounded for the first few events."""
         with self._workspace.lock:
             _, tracker = self._serve(x, prediction, time)
-            return interval_of(tracker.stream, self._workspace.event.served, checked_level(level))
+            level = checked_level(level)
+            if far := tracker.far_forecast(x, time, level):
+                return far[1], far[2]
+            return interval_of(tracker.stream, self._workspace.event.served, level)
+
+    def forecast(self, times: Any, level: float = 0.9) -> Forecast:
+        """Predictions and intervals for later `times`, or for a number of the usual steps. Changes nothing."""
+        with self._workspace.lock:
+            return forecast_of(self._tracker, times, level)
 
     def observe(
         self, x: Any, y: Any, prediction: Any = None, time: Any = None, model_version: Any = None

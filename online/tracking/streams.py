@@ -9,6 +9,7 @@ from online.features.packing import Workspace
 from online.features.schema import Column, Encoding, built_in, schema_of
 from online.kernels.compiler.records import layout
 from online.kernels.detect.ring import CELLS
+from online.kernels.forecast.latest import latest_sizes
 from online.kernels.linear.sample import SAMPLE_ROWS
 from online.kernels.predict import predictor as kinds
 from online.kernels.predict.lags import DAILY_HARMONICS, WEEKLY_HARMONICS
@@ -84,6 +85,7 @@ def open_stream(
     seasons = bare and first_event.has_time if settings.seasons is None else settings.seasons
 
     sizes = predictor.sizes | {"ledger_rows": 0, "lags": lags, "ring": CELLS * seasons, "windows": 0}
+    sizes |= latest_sizes(first_event.has_time)
     stream = Stream.allocate(**sizes)
     stream.model.copy_from(predictor.model)
     stream.model.runs_long = 1

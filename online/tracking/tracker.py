@@ -18,6 +18,7 @@ from online.tracking import calendar
 from online.tracking.alerts import causes, wording
 from online.tracking.alerts.log import AlertLog, Arrival, name_of
 from online.tracking.alerts.model import Alert
+from online.tracking.forecast import Forecast, forecast_if_far, forecast_of
 from online.tracking.settings import Settings
 from online.tracking.status import is_stale, usual_gap
 from online.tracking.streams import configure, make_room
@@ -146,6 +147,13 @@ class Tracker:
             places = state.load(x, nan, prediction, seconds, learning)
             served = call(state.words, state.workspace.words, places, None, None, None, seconds)
         return served
+
+    def forecast(self, times: Any, level: float = 0.9) -> Forecast:
+        return forecast_of(self, times, level)
+
+    def far_forecast(self, x: Any, time: Any, level: float = 0.9) -> tuple[float, float, float] | None:
+        """The prediction and its interval for a time well past the last event; else None."""
+        return None if time is None else forecast_if_far(self, x, seconds_of(time), level)
 
     def attend(self, now: float = nan, first_seen: float = nan) -> list[Alert]:
         """Do what a step asked Python for. Returns the alerts that are new or have changed."""
