@@ -10,9 +10,9 @@ from msgspec import Struct, msgpack
 
 from online.features.series import Indices
 from online.kernels import trace as kernels
+from online.kernels.clock import WEEK
 from online.kernels.compiler.records import Matrix, Vector, Words
 from online.kernels.linear.columns import WARMUP_EVENTS
-from online.kernels.predict.lags import WEEK
 from online.kernels.trace import Trace
 from online.tracking.alerts.model import Alert
 from online.tracking.fleet.batch import FleetBatch
@@ -48,6 +48,7 @@ class Mark(NamedTuple):
 
 class _Saved(Struct):
     rows: int
+    watching: bool
     timed: int
     points: bytes
     marks: list[tuple[int, int, bytes, bytes]]
@@ -115,9 +116,9 @@ class History:
         self.pasts: OrderedDict[str, Past] = OrderedDict()  # the next to give way is first
         self._focus: dict[str, None] = {}
 
-    def focus(self, key: str, rows: int) -> Past:
-        """The past of a stream that has had this many rows. From now on it has one, and a detailed one."""
-        past = self.pasts.get(key) or self._begin(key, rows)
+    def focus(self, key: str, tracker: Tracker, unrecorded: int = 0) -> Past:
+        """From now on the stream has a past, and a detailed one. It is to begin with its `unrecorded` last rows."""
+        past = self.pasts.get(key) or self._begin(key, _rows_of(tracker) - unrecorded, tracker.watching)
         self.pasts.move_to_end(key)
         self._focus.pop(key, None)
         self._focus[key] = None
@@ -135,10 +136,10 @@ class History:
         return past.points.copy(), marks, bool(past.trace.timed)
 
     def took_event(self, key: str, tracker: Tracker, alerted: bool, now: float) -> None:
-        past = self.focus(key, _rows_of(tracker) - 1) if alerted else self.pasts.get(key)
+        past = self.focus(key, tracker, 1) if alerted else self.pasts.get(key)
         if past is None and not self._free:
             return
-        past, state = past or self._begin(key, _rows_of(tracker) - 1), tracker.state
+        past, state = past or self._begin(key, _rows_of(tracker) - 1, tracker.watching), tracker.state
         if kernels.trace_event.call(past.words, state.words, state.workspace.words, now):
             rows = past.trace.rows
             if self._due(key, rows - 1, rows):
@@ -148,8 +149,8 @@ class History:
         """The batch's rows after which their streams are to be marked."""
         places = self._places(batch.keys)
         for code in np.flatnonzero(places < 0)[: len(self._free)].tolist():
-            rows = _rows_of(batch.roster.trackers[batch.slots[code]])
-            places[code] = self._begin(batch.keys[code], rows).place
+            tracker = batch.roster.trackers[batch.slots[code]]
+            places[code] = self._begin(batch.keys[code], _rows_of(tracker), tracker.watching).place
         codes = np.flatnonzero(places >= 0)
         before = self._field("rows", places[codes])
         after = before + (batch.ends - batch.starts)[codes]
@@ -171,7 +172,7 @@ class History:
             sizes, roster = dict(zip(batch.keys, batch.ends - batch.starts, strict=True)), batch.roster
             # Spikes come first, so that they are the first to give way.
             for key in dict.fromkeys(key for key, _ in sorted(changes, key=lambda c: c[1].kind != "spike")):
-                self.focus(key, _rows_of(roster.trackers[roster.slots[key]]) - int(sizes[key]))
+                self.focus(key, roster.trackers[roster.slots[key]], int(sizes[key]))
         places = self._places(batch.keys)
         runs = np.column_stack([places, batch.starts, batch.ends])[places >= 0]
         labels = batch.labels
@@ -186,7 +187,10 @@ class History:
         if not (past := self.pasts.get(key)):
             return None
         marks = [(m.rows, m.events, _packed(m.figures), _packed(m.coefficients)) for m in past.marks]
-        return msgpack.encode(_Saved(past.trace.rows, past.trace.timed, _packed(past.points), marks))
+        trace = past.trace
+        return msgpack.encode(
+            _Saved(trace.rows, bool(trace.watching), trace.timed, _packed(past.points), marks)
+        )
 
     def restore(self, key: str, data: bytes) -> None:
         """The limits may differ from those that it was saved with."""
@@ -198,7 +202,7 @@ class History:
             raise ValueError(f"the history of {key!r:.60} is out of order")
         points = thinned(points, self.limits.points)
         self.forget(key)
-        past = self._begin(key, saved.rows)
+        past = self._begin(key, saved.rows, saved.watching)
         past.trace.timed, past.trace.count = saved.timed, len(points)
         past.points[:] = points
         past.marks = [
@@ -206,12 +210,13 @@ class History:
             for rows, events, figures, coefficients in saved.marks
         ]
 
-    def _begin(self, key: str, rows: int) -> Past:
+    def _begin(self, key: str, rows: int, watching: bool) -> Past:
         if not self._free:
             self.forget(next(iter(self.pasts)))
         place = self._free.pop()
         self._pool[place, : Trace.WORDS] = self._blank.words[: Trace.WORDS]
         past = self.pasts[key] = Past(place, self._pool[place], rows)
+        past.trace.watching = watching
         return past
 
     def _places(self, keys: list[str]) -> Indices:

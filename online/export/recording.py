@@ -16,5 +16,4 @@ class RecordingFleet(Fleet):
     def look_at(self, key: str) -> None:
         """From now on the stream has a history, and a detailed one."""
         with self.lock:
-            report = self.report(key)
-            self.history.focus(key, report.events + report.skipped)
+            self.history.focus(key, self.tracker(key))

@@ -7,13 +7,12 @@ and the sharpest jumps and longest gaps keep the events on both of their sides.
 from math import inf, isnan, nan, sqrt
 from typing import Annotated, Any
 
-from online.kernels.batch import LOSS, LOWER, PREDICTION, UPPER
+from online.kernels import batch
 from online.kernels.compiler.jit import entry, inline, kernel
 from online.kernels.compiler.records import Matrix, Record, Vector, Words
 from online.kernels.event import Event
 from online.kernels.linear.columns import usable
-from online.kernels.predict.intervals import DEFAULT_RUNG
-from online.kernels.stream import Stream
+from online.kernels.stream import Stream, expected_band
 
 # PAUSE is the seconds since the event before. EDGE is above 1 if the step from that event was a jump or a gap.
 # The last three are sums over the point and the events that gave way just before it.
@@ -30,6 +29,9 @@ class Trace(Record):
     horizon: float  # seconds to keep. If it is finite, recent events get more of the room than old ones.
     rows: int  # that the stream has had
     due: int  # the count of rows at which Python wants to hear
+    watching: (
+        int  # 1 to keep a watched model's predictions and their intervals, in place of what was expected
+    )
     timed: int  # 1 once an event has had a time of its own; until then the times are the clock's
     count: int
     points: Annotated[Matrix, "room", COLUMNS]
@@ -131,10 +133,11 @@ def thin(trace_words: Words, room: int) -> None:
 def trace_event(trace_words: Words, words: Words, event_words: Words, now: float) -> bool:
     """Add the event that the stream has just taken in. Returns True when Python is due to hear."""
     trace, stream, event = Trace(trace_words), Stream(words), Event(event_words)
-    prediction, reach = event.served.prediction, event.served.scale * stream.bands.multipliers[DEFAULT_RUNG]
-    lower, upper = max(prediction - reach, stream.lowest), min(prediction + reach, stream.highest)
-    error = nan if isnan(event.loss) else event.y - prediction
-    _add(trace, event.time, now, event.y, error, prediction, lower, upper)
+    expected, lower, upper = event.served.prediction, event.lower, event.upper
+    error = nan if isnan(event.loss) else event.y - expected
+    if not trace.watching:
+        expected, lower, upper = expected_band(stream)
+    _add(trace, event.time, now, event.y, error, expected, lower, upper)
     return trace.rows >= trace.due
 
 
@@ -148,9 +151,12 @@ def trace_rows(
     """Each of `runs` is a trace's place in the pool, and the start and the stop of its rows in `order`."""
     for run in range(len(runs)):
         trace = Trace(pool[runs[run, 0]])
+        expected = batch.PREDICTION if trace.watching else batch.EXPECTED
+        lower, upper = (batch.LOWER, batch.UPPER) if trace.watching else (batch.BAND_LOWER, batch.BAND_UPPER)
         for position in range(runs[run, 1], runs[run, 2]):
             row = order[position]
             time = times[row] if len(times) else nan
-            error = nan if isnan(scores[LOSS, row]) else y[row] - scores[PREDICTION, row]
-            expected, lower, upper = scores[PREDICTION, row], scores[LOWER, row], scores[UPPER, row]
-            _add(trace, time, now, y[row], error, expected, lower, upper)
+            error = nan if isnan(scores[batch.LOSS, row]) else y[row] - scores[batch.PREDICTION, row]
+            _add(
+                trace, time, now, y[row], error, scores[expected, row], scores[lower, row], scores[upper, row]
+            )

@@ -53,9 +53,9 @@ def test_every_point_is_a_real_event_and_no_extreme_or_error_is_lost(seed, horiz
     for column, truth in {
         trace.TIME: times,
         trace.VALUE: y,
-        trace.EXPECTED: scores.prediction,
-        trace.BAND_LOWER: scores.lower,
-        trace.BAND_UPPER: scores.upper,
+        trace.EXPECTED: scores.expected,
+        trace.BAND_LOWER: scores.band_lower,
+        trace.BAND_UPPER: scores.band_upper,
     }.items():
         np.testing.assert_array_equal(points[:, column], truth[rows])
     for run in np.split(np.arange(0, 6000, 2), [1024, 2048]):

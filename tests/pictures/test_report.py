@@ -82,7 +82,7 @@ def test_the_first_screen_tells_a_brief_fall(visit, fall):
 def test_a_gap_is_told_and_breaks_the_line(visit, tmp_path):
     page = visit(report_on(tmp_path, metric(20_160).drop(range(9001, 12_000))))
     expect(page.locator("h1")).to_contain_text(
-        "no events for 50 hours, from 2026-03-08 06:00 to 2026-03-10 08:00 UTC"
+        "no events for 2 d 2 h, from 2026-03-08 06:00 to 2026-03-10 08:00 UTC"
     )
     value = drawn(page, "value")["2026-03-08 06:00":"2026-03-10 08:00"]
     assert value.isna().tolist() == [False, True, False]
@@ -127,13 +127,13 @@ def test_a_spike_is_drawn_under_its_alert_and_hovering_gives_its_value(visit, tm
 def test_an_outage_that_ended_heads_the_list_and_a_host_that_stopped_follows(visit, estate):
     page = visit(estate)
     rows = page.locator("#streams button")
-    expect(rows.first).to_contain_text(re.compile("host-144.*had an incident.*fall, 17 hours"))
+    expect(rows.first).to_contain_text(re.compile("host-144.*had an incident.*fall, 17 h"))
     expect(page.locator("h1")).to_contain_text("2026-03-06 12:20")
     assert_drawn(page)
     expect(page.locator("#summary")).to_contain_text("1 stopped early")
     page.get_by_title("host-200").click()
     expect(page.locator("h1")).to_have_text(
-        "It stopped at 2026-03-04 23:55 UTC, 4 days before the end of the input."
+        "It stopped at 2026-03-04 23:55 UTC, 4 d before the end of the input."
     )
 
 

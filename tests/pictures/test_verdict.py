@@ -10,7 +10,7 @@ import pytest
 
 from online import Alert, Monitor
 from online.tracking.report.verdict import verdict_of
-from online.tracking.report.words import apart, duration, number, span
+from online.tracking.report.words import span
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"<img src=x>&amp;": rng.normal(size=3000)})
@@ -77,7 +77,7 @@ def test_the_headline(rows, y, prediction, headline):
         (
             [alert(60, 90, outcome="worsened"), alert(90, 1080, outcome="recovered")],
             "ended",
-            "There was one incident: a fall, from 2026-03-02 01:00 to 18:00 UTC (17 hours). It is over.",
+            "There was one incident: a fall, from 2026-03-02 01:00 to 18:00 UTC (17 h). It is over.",
         ),
         (
             [alert(60, 90), alert(1400, 1500)],
@@ -109,7 +109,7 @@ def test_alerts_are_told_as_incidents_with_dates(calm, alerts, standing, headlin
 
 def test_the_worst_of_many_incidents_are_told_and_not_just_the_last(calm):
     alerts = [alert(10, 500, pages=True), *(alert(start, start + 5) for start in range(600, 1600, 100))]
-    assert verdict_of(calm, alerts).details[0] == "2026-03-02 00:10 to 08:20 UTC: Number 10."
+    assert verdict_of(calm, alerts).details[0] == "Number 10."
 
 
 def test_the_clocks_times_date_an_alert_only_when_asked(calm):
@@ -126,9 +126,9 @@ def test_all_is_not_well_beside_what_was_not_seen(calm):
     holed, kept = np.where(np.arange(3000) == 700, np.nan, NOISE), np.r_[:1000, 2000:3000]
     for told, words in [
         (verdict_of(calm, [], doubts=["Sixty rows could not be used."]), "but sixty rows could not be used."),
-        (verdict_of(calm, [], until=calm.last_time + timedelta(days=4)), "4 days before the end"),
+        (verdict_of(calm, [], until=calm.last_time + timedelta(days=4)), "4 d before the end"),
         (verdict(monitor_of(None, holed)), "skipped 1 of 3,000 events"),
-        (verdict(monitor_of(None, NOISE[kept], None, TIMES[kept])), "no events for 17 hours"),
+        (verdict(monitor_of(None, NOISE[kept], None, TIMES[kept])), "no events for 16 h 41 min"),
     ]:
         assert words in told.headline
         assert "All is well" not in told.headline
@@ -153,18 +153,6 @@ def test_a_feature_name_stays_text():
     assert page.find(".//img") is None
 
 
-def test_numbers_and_times_read_plainly():
-    values = 1673.2, 99.97, -0.012345, 0, -0.0, 2e-9, 8e9
-    assert list(map(number, values)) == ["1,673", "100", "-0.0123", "0", "0", "2e-09", "8,000,000,000"]
-    assert apart(0.99991, 0.99952) == ("0.99991", "0.99952")
-    seconds = 1, 90, 900, 3600, 50 * 3600, 3.5 * 86400
-    assert list(map(duration, seconds)) == [
-        "1 second",
-        "90 seconds",
-        "15 minutes",
-        "1 hour",
-        "50 hours",
-        "3.5 days",
-    ]
+def test_a_span_across_a_change_of_the_clocks_names_both_zones():
     night = [datetime(2026, 3, 29, hour, tzinfo=ZoneInfo("Europe/Oslo")) for hour in (1, 4)]
     assert span(*night) == "2026-03-29 01:00 CET to 2026-03-29 04:00 CEST"

@@ -48,7 +48,7 @@ function targetChart({ charts: { events, earlier, forecast, thinned }, watching 
     yaxis: { hoverformat: EXACT },
     marked: true,
     traces: [
-      band("expected band", events, faded("blue", 0.18)),
+      band(watching ? "90% interval" : "expected band", events, faded("blue", 0.18)),
       earlier && line("mean value", earlier.x, earlier.value, colour("grey"), { width: 1.1 }),
       middleOf(watching ? "prediction" : "expected", events, colour("blue")),
       line(watching ? "target" : "value", events.x, events.value, faded("text", 0.85), { width: 1.1 }),

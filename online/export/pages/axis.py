@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from online.kernels.clock import DAY
 from online.kernels.compiler.records import Matrix, Vector
-from online.kernels.predict.lags import DAY
 from online.kernels.trace import ROW, TIME
 
 WILD = 180 * DAY  # from all the others, or more than they span

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from online.tracking.alerts.wording import figure
 from online.tracking.report.report import Report
 from online.tracking.report.verdict import ledger_figures
 from online.tracking.report.watching import Errors, VersionFigures
-from online.tracking.report.words import number
 
 MAX_ROWS = 100
 _PERIODS = {"1h": "last hour", "24h": "last day", "7d": "last week"}
@@ -26,7 +26,7 @@ def _table(
 
 
 def _figure(value: float | None) -> str:
-    return "" if value is None else number(value, 4)
+    return "" if value is None else figure(value, 4)
 
 
 def _share(value: float | None) -> str:

@@ -9,19 +9,9 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from online.tracking.alerts.model import Alert
+from online.tracking.alerts.wording import duration, figure, figures, moment
 from online.tracking.report.report import Report
-from online.tracking.report.words import (
-    Episode,
-    apart,
-    counted,
-    duration,
-    is_advice,
-    moment,
-    number,
-    size_of,
-    span,
-    title_of,
-)
+from online.tracking.report.words import Episode, counted, is_advice, size_of, span, title_of
 from online.tracking.status import STALE_GAPS
 
 Standing = Literal[
@@ -148,7 +138,8 @@ class _Teller:
         if story.firing and ended:
             yield f"Before this there {'was' if len(ended) == 1 else 'were'} {counted(len(ended), 'incident')}."
         for incident in () if story.firing else sorted(worst, key=lambda incident: incident[0].start):
-            when = "" if len(ended) == 1 else f"{_capital(self._episode(incident).when)}: "
+            dated = len(ended) == 1 or incident[0].timed  # by the headline, or by its message
+            when = "" if dated else f"{_capital(self._episode(incident).when)}: "
             yield when + max(incident[::-1], key=lambda alert: alert.pages).message
         for alert in story.advice:
             yield f"Advice {self._episode([alert]).when}, which pages nobody: {alert.message}"
@@ -260,40 +251,40 @@ def _account(report: Report) -> Iterator[str]:
 
 
 def _figures(report: Report) -> dict[str, str]:
-    figures = {"Events": f"{report.events:,}"}
+    shown = {"Events": f"{report.events:,}"}
     if report.skipped:
-        figures["Skipped"] = f"{report.skipped:,}"
+        shown["Skipped"] = f"{report.skipped:,}"
     if report.mode == "watching":
         day = report.recent.get("24h")
         errors, period = (day, "last 24 h") if day and day.events else (report.totals, "all events")
         for name, value in {"MAE": errors.mae, "RMSE": errors.rmse, "Bias": errors.bias}.items():
             if value is not None:
-                figures[f"{name}, {period}"] = number(value)
+                shown[f"{name}, {period}"] = figure(value)
         if report.correctable_share is not None:
-            figures["A correction cuts the loss by"] = f"{max(report.correctable_share, 0):.0%}"
+            shown["A correction cuts the loss by"] = f"{max(report.correctable_share, 0):.0%}"
     elif report.value is not None and report.expected is not None:
-        figures["Latest value"], figures["Expected"] = apart(report.value, report.expected)
+        shown["Latest value"], shown["Expected"] = figures(report.value, report.expected)
         if report.band:
-            figures["Expected band"] = " to ".join(apart(*report.band))
-    return figures
+            shown["Expected band"] = " to ".join(figures(*report.band))
+    return shown
 
 
 def ledger_figures(report: Report) -> dict[str, str]:
     """The papers' figures, since warm-up."""
-    figures = {
+    shown = {
         f"Loss (α = {report.alpha:g})": report.loss,
         "Floor": report.hindsight_loss,
         "Price of learning": report.price_of_learning,
         "Excess": report.excess_loss,
         "Risk radius": report.risk_radius,
     }
-    return {name: number(value) for name, value in figures.items() if value is not None}
+    return {name: figure(value) for name, value in shown.items() if value is not None}
 
 
 def as_html(report: Report, alerts: Sequence[Alert]) -> str:
     """For a notebook: no script and no colours of its own, so that it suits any theme."""
-    _, headline, details, figures = verdict_of(report, alerts)
-    figures |= ledger_figures(report)
+    _, headline, details, shown = verdict_of(report, alerts)
+    shown |= ledger_figures(report)
     recent = [
         f"{_capital(title_of(alert, report.mode == 'watching'))}, {Episode(alert, alert, False).when}: {alert.message}"
         for alert in worth_telling(alerts)[: -SHOWN_ALERTS - 1 : -1]
@@ -305,6 +296,6 @@ def as_html(report: Report, alerts: Sequence[Alert]) -> str:
     return (
         '<div class="tex2jax_ignore mathjax_ignore">'  # or two dollar signs in a name would start a formula
         f"<p>{each('strong', [headline])}</p>{each('p', [*details, *report.notes])}"
-        f"<table><tr>{each('th', list(figures))}</tr><tr>{each('td', list(figures.values()))}</tr></table>"
+        f"<table><tr>{each('th', list(shown))}</tr><tr>{each('td', list(shown.values()))}</tr></table>"
         f"<ul>{each('li', recent)}</ul></div>"
     )

@@ -1,41 +1,15 @@
-"""Numbers, times and alerts in a reader's words."""
+"""Counts, spans of time and alerts in a reader's words."""
 
 from datetime import datetime
 
-import numpy as np
-
 from online.tracking.alerts.model import Alert
+from online.tracking.alerts.wording import duration, figures, moment
 
-_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 _TITLES = {"noise": "larger errors", "spike": "spike", "input": "broken input", "version": "worse version"}
 
 
-def number(value: float, digits: int = 3) -> str:
-    """With an exponent only if it would be too long to read without."""
-    if value and not 1e-5 <= abs(value) < 1e15:
-        return f"{value:.{digits}g}"
-    if abs(value) >= 10 ** (digits - 1):
-        return f"{value:,.0f}"
-    return f"{float(f'{value:.{digits}g}') + 0:,.{digits + 5}f}".rstrip("0").rstrip(".")
-
-
-def apart(first: float, second: float) -> tuple[str, str]:
-    """Two numbers, with enough digits to differ."""
-    digits = next((n for n in range(3, 16) if number(first, n - 1) != number(second, n - 1)), 3)
-    return number(first, digits), number(second, digits)
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{count:,g} {noun}s" if count % 1 else f"{int(count):,} {noun}{'' if count == 1 else 's'}"
-
-
-def duration(seconds: float) -> str:
-    unit, size = next(((u, s) for u, s in _UNITS if seconds >= 3 * s or seconds == s), _UNITS[-1])
-    return counted(np.round(seconds / size, int(seconds < 10 * size)), unit)
-
-
-def moment(time: datetime) -> str:
-    return f"{time:%Y-%m-%d} {_on_the_clock(time)} {time:%Z}"
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def span(start: datetime, end: datetime) -> str:
@@ -65,7 +39,7 @@ def title_of(alert: Alert, watching: bool) -> str:
 def size_of(alert: Alert) -> str:
     if alert.observed is None or alert.expected is None or alert.observed == alert.expected:
         return ""
-    return "{} where {} was expected".format(*apart(alert.observed, alert.expected))
+    return "{} where {} was expected".format(*figures(alert.observed, alert.expected))
 
 
 class Episode:
