@@ -78,8 +78,7 @@ def _thin(trace: Trace, room: int) -> None:
             high = stop if points[stop][VALUE] > points[high][VALUE] else high
             stop += 1
         for i in range(start, stop):
-            extreme = i == low or i == high
-            if extreme or i == first or i == count - 1 or max(points[i][EDGE], points[i + 1][EDGE]) > least:
+            if i in (low, high, first, count - 1) or max(points[i][EDGE], points[i + 1][EDGE]) > least:
                 for column in range(COLUMNS if kept < i else 0):
                     points[kept][column] = points[i][column]
                 kept += 1

@@ -52,8 +52,7 @@ def live_view(
     began, fleet = time.thread_time(), request.app.state.store.state.fleet
     listing = Listing(fleet, LIVE.horizon)
     ranking = listing.ranking
-    matching = {each.key for each in listing.view.page(0, len(ranking), search).streams}
-    found = ranking[[listing.view.keys[slot] in matching for slot in ranking]]
+    found = ranking[listing.view.matching(search)[ranking]]
     if stream is None and len(ranking):
         stream = listing.view.keys[found[0] if len(found) else ranking[0]]
     answer = {
