@@ -11,8 +11,8 @@ from online.kernels.linear.fit import Fit
 from online.kernels.linear.loss import alpha_loss, alpha_losses
 
 # Candidates come four at a time. Every stream has a level and slopes, each at two speeds. A watched model also
-# has those of `recalibration.py`, and the monitor's own two fits.
-GENERAL, RECALIBRATIONS, FITS, CANDIDATES = 0, 4, 8, 12
+# has the other four of `remedy.py`.
+GENERAL, CANDIDATES = 0, 8
 SHORT, MIDDLE, LONG, WINDOWS = range(4)
 WINDOW_EVENTS = (32.0, 128.0, 512.0)
 FAST_MEMORY, MEMORY = 32.0, 128.0  # of the level

@@ -15,8 +15,10 @@ from online.predictors.model_state import ModelState
 from online.tracking.alerts.model import kinds_in
 from online.tracking.report.floor import Floor, floor_of, ledger_fit
 from online.tracking.report.radii import EventsNeeded, events_needed, radii_fields
+from online.tracking.report.recent import recent_fields
 from online.tracking.report.watching import Errors, InputCheck, Segment, VersionFigures
 from online.tracking.settings import Settings
+from online.tracking.situation import situation_fields
 from online.tracking.status import INVALID_RUN, STATUSES, Status, status_code
 
 ROUNDING = 1e-12  # of the targets' range
@@ -120,6 +122,8 @@ class Report(BaseModel):
     longest_gap: tuple[datetime, datetime] | None = Field(
         default=None, description="The times of the events before and after it."
     )
+    bad_times: int = Field(default=0, description="Times so far from the rest that they were not trusted.")
+    alerts_from: int | None = Field(default=None, description="The event from which alerts could fire.")
     firing: list[str] = Field(default=[], description="The kinds of alert that are firing.")
     notes: list[str] = Field(default=[], description="What to know when reading these figures.")
 
@@ -138,7 +142,11 @@ def report_of(state: ModelState | None, settings: Settings, stale: bool) -> Repo
     ]
     own = [place for place, column in enumerate(state.schema.columns) if column[0][1] == BUILT_IN]
     notes: list[str] = []
-    fields: dict[str, Any] = {}
+    fields = situation_fields(stream, settings) | recent_fields(stream.recent)
+    if fields["bad_times"]:
+        notes.append(
+            f"{fields['bad_times']:,} of the events' times were far from the rest, and were not trusted."
+        )
     if stale:
         notes.append("No event has come for a long time.")
     if stream.skipped_run >= INVALID_RUN:

@@ -1,0 +1,263 @@
+"""The alerts on a watched model's loss, decided once a block.
+
+A model that a correction would improve gets advice: an `excess_loss` that does not page. A page needs the error
+to have risen. Its kind is `excess_loss` if a correction takes the rise back, and otherwise `noise`.
+"""
+
+from math import isnan, log, sqrt
+
+from online.kernels.clock import DAY
+from online.kernels.compiler.jit import inline, kernel
+from online.kernels.compiler.records import Count, Flag, Record
+from online.kernels.detect.evidence import Evidence, spend
+from online.kernels.detect.incident import (
+    EXCESS_LOSS,
+    EXPLAINED,
+    INPUT,
+    NOISE,
+    RECOVERED,
+    REPLACED,
+    SETTLED,
+    Alarm,
+    Incident,
+    begin,
+    finish,
+    note,
+    page,
+    revise,
+)
+from online.kernels.detect.usual import BLOCK, TINY, Usual, clip, forget_usual
+from online.kernels.watch.corrections import LONG, MIDDLE, SHORT, Corrections, forget_corrections, is_material
+from online.kernels.watch.remedy import Remedy, fade_share, forget_remedy
+from online.kernels.watch.rise import (
+    ERROR,
+    EXPECTED,
+    MOST_WANDER,
+    PREDICTION,
+    RESIDUAL,
+    TARGET,
+    Rise,
+    factor,
+    has_fallen,
+    lower_level,
+    prominence,
+    raise_level,
+    relearn,
+)
+from online.kernels.watch.segments import Segments
+
+RISEN, WORSENED = 1.2, 1.4  # times the usual error, and times the error that has already paged
+GRAVE, LASTING = 1.75, 96  # times the usual error for so many events is a rise, however errors wander
+TRIED = 24  # events, before it is said whether a correction helps
+CLEAR = 3.0  # standard errors of a rise that the e-detector has shown
+PAGE_CAUTION = 10.0  # a budget of one page a week should seldom be spent, not be spent on average
+SETTLING = 1504  # events, after which more noise is the new normal
+WANDERING = 752  # the same for any rise, where errors wander anyway. If events have times, also a day.
+CREDIT = 24.0  # usual losses that the corrections may fall short by, before advice ends
+YOUNG = 256  # events in which an alert takes in what else is found
+
+
+class Loss(Record):
+    usual: Usual
+    evidence: Evidence
+    corrections: Corrections
+    remedy: Remedy
+    rise: Rise
+    segments: Segments
+    incident: Incident
+
+    age: Count  # of the firing alert
+    version: float  # that served when it fired
+    advised: Flag  # advice stood before the page
+    shortfall: float  # a cumulative sum of the loss that the served correction failed to remove
+    marks: Count  # of segments, that have been told
+    target: float  # running means, for the alert's figures
+    prediction: float
+    error_before: float  # the mean absolute error: before the rise, when it was reported, and now
+    error_then: float
+    error: float
+
+
+@inline
+def _begin(loss: Loss, alarm: Alarm, kind: int, version: float) -> None:
+    stretch = loss.rise.stretch
+    begin(alarm, loss.incident, kind, stretch.began, stretch.began_time)
+    loss.age, loss.version, loss.shortfall, loss.marks = 0, version, 0.0, loss.segments.marks
+    if loss.rise.level == 1:
+        loss.error_before = loss.error = 0.0
+
+
+@inline
+def _is_wanted(alarm: Alarm, bias: float, size: float) -> bool:
+    """Do the `min_change` and `direction` settings let a change of this size through?"""
+    return size >= alarm.min_change and not (bias * alarm.direction < 0 and abs(bias) > size / 2)
+
+
+@inline
+def _has_risen(loss: Loss, alarm: Alarm, needed: float) -> bool:
+    """`needed` is the false-alert budget, in events."""
+    rise, evidence = loss.rise, loss.evidence
+    if rise.stretch.events < TRIED or factor(rise) < (WORSENED if rise.level > 1 else RISEN):
+        return False
+    # The e-detector is the quicker test, but takes errors to be nearly independent.
+    shown = evidence.level + evidence.noise >= needed and rise.level == 1
+    bar = 2 * log(needed) + CLEAR**2
+    bar -= (bar - CLEAR**2) / rise.wander if shown else 0.0
+    sums, events = rise.stretch.sums, rise.stretch.events
+    size = max(sums[ERROR] - sums[EXPECTED] * rise.level, abs(sums[RESIDUAL])) / events
+    wander = min(rise.wander, MOST_WANDER) if factor(rise) > GRAVE and events >= LASTING else rise.wander
+    return prominence(rise) > sqrt(bar * wander) and _is_wanted(alarm, sums[RESIDUAL] / events, size)
+
+
+@inline
+def _is_explained(loss: Loss, alarm: Alarm, rise: float, alpha: float) -> bool:
+    """Does a correction take back a good part of a rise by this factor?"""
+    shares = loss.corrections.shares
+    share = max(shares[SHORT], shares[MIDDLE], shares[LONG])
+    shown = loss.evidence.correction >= sqrt(alarm.false_alert_every)
+    return shown and share > max(alarm.min_share, (1 - rise**-alpha) / 4)
+
+
+@kernel
+def _report_rise(loss: Loss, alarm: Alarm, version: float, alpha: float) -> None:
+    rise, episode = loss.rise, loss.incident.current
+    sums, events = rise.stretch.sums, rise.stretch.events
+    pages = _has_risen(loss, alarm, max(alarm.false_alert_every, PAGE_CAUTION * alarm.page_every))
+    # An alert that fired during this rise, or just before it, is about it.
+    told = episode.kind > 0 and not episode.pages and loss.age <= events + TRIED
+    if episode.kind and not pages:
+        return
+    if not told:
+        loss.advised |= episode.kind == EXCESS_LOSS and not episode.pages
+        leans = abs(sums[RESIDUAL]) > (sums[ERROR] - sums[EXPECTED]) + CLEAR * sums[ERROR] / sqrt(events)
+        leans |= abs(sums[RESIDUAL]) > 0.9 * sums[ERROR]
+        explained = leans or _is_explained(loss, alarm, factor(rise), alpha)
+        _begin(loss, alarm, EXCESS_LOSS if explained else NOISE, version)
+        loss.target, loss.prediction = sums[TARGET] / events, sums[PREDICTION] / events
+    loss.error_before, loss.error = sums[EXPECTED] * rise.level / events, sums[ERROR] / events
+    loss.error_then = loss.error
+    if pages:
+        page(alarm, loss.incident)
+        raise_level(rise, alarm)
+        fade_share(loss.remedy, min(events / loss.remedy.events, 1.0))
+
+
+@kernel
+def _forget(loss: Loss, width: int) -> None:
+    forget_corrections(loss.corrections, width)
+    forget_remedy(loss.remedy)
+    forget_usual(loss.usual)
+    spend(loss.evidence)
+
+
+@kernel
+def _end_page(loss: Loss, alarm: Alarm, version: float, width: int, mended: bool) -> None:
+    """A model that can still be corrected has not recovered: its page gives way to advice."""
+    kind, replaced = loss.incident.current.kind, mended and version != loss.version
+    stands = kind == EXCESS_LOSS and not (mended and loss.shortfall >= CREDIT / 2 and not loss.advised)
+    outcome = REPLACED if replaced else RECOVERED if mended and not stands else SETTLED
+    finish(alarm, loss.incident, outcome, loss.error if kind == NOISE else loss.target)
+    loss.advised = 0
+    if mended:
+        lower_level(loss.rise, alarm)
+    else:
+        relearn(loss.rise, alarm)
+    if stands and not replaced:
+        _begin(loss, alarm, EXCESS_LOSS, version)
+    if mended:
+        _forget(loss, width)
+    spend(loss.evidence)
+
+
+@inline
+def _has_settled(loss: Loss, alarm: Alarm) -> bool:
+    rise, episode = loss.rise, loss.incident.current
+    if alarm.firing & INPUT:
+        return False
+    if rise.wander > 1 and loss.age >= WANDERING:
+        return isnan(alarm.time) or not alarm.time - episode.start_time < DAY
+    return episode.kind == NOISE and loss.age >= SETTLING
+
+
+@inline
+def _deserves_advice(loss: Loss, alarm: Alarm, alpha: float) -> bool:
+    evidence, corrections = loss.evidence, loss.corrections
+    shown = evidence.correction + (evidence.level if evidence.level > evidence.noise else 0.0)
+    if shown < alarm.false_alert_every or not is_material(corrections, alarm.min_share):
+        return False
+    share = max(corrections.shares[SHORT], corrections.shares[MIDDLE], corrections.shares[LONG])
+    return _is_wanted(alarm, corrections.fast_level, (share * corrections.losses[SHORT]) ** (1 / alpha))
+
+
+@inline
+def _follow_alert(loss: Loss, alarm: Alarm, version: float, width: int, alpha: float, fallen: bool) -> None:
+    incident, rise, corrections = loss.incident, loss.rise, loss.corrections
+    episode, usual_loss = incident.current, max(corrections.losses[LONG], TINY)
+    loss.age += BLOCK
+    if loss.age >= 8 * BLOCK and (loss.age & (loss.age - 1) == 0 or loss.age % 4096 == 0):
+        revise(alarm, incident)
+    if rise.level > 1:
+        loss.error += (rise.block[ERROR] / BLOCK - loss.error) * BLOCK / min(loss.age + TRIED, YOUNG)
+        if fallen and (episode.kind == NOISE or loss.shortfall >= CREDIT / 2 or rise.fall > 4 * CREDIT):
+            _end_page(loss, alarm, version, width, True)
+        elif _has_settled(loss, alarm):
+            _end_page(loss, alarm, version, width, False)
+        elif (
+            episode.kind == NOISE
+            and not alarm.firing & INPUT
+            and _is_explained(loss, alarm, rise.level, alpha)
+        ):
+            began, began_time = episode.began, episode.began_time
+            finish(alarm, incident, EXPLAINED, loss.error)
+            _begin(loss, alarm, EXCESS_LOSS, version)
+            episode.began, episode.began_time = began, began_time
+            page(alarm, incident)
+    elif episode.kind == NOISE:
+        if not rise.stretch.events:
+            finish(alarm, incident, RECOVERED, rise.error)
+    elif loss.shortfall >= CREDIT * sqrt(rise.wander) and not loss.segments.marked:
+        biased = abs(corrections.level) ** alpha > alarm.min_share * usual_loss
+        if not biased and corrections.shares[SHORT] < alarm.min_share:
+            finish(alarm, incident, RECOVERED if version == loss.version else REPLACED, rise.error)
+            forget_corrections(corrections, width)
+            spend(loss.evidence)
+
+
+@inline
+def decide(
+    loss: Loss, alarm: Alarm, version: float, width: int, alpha: float, gain: float, high: bool
+) -> None:
+    """`gain` is what the served correction saved in the block, and `high` says if the block's error was."""
+    incident, rise, segments = loss.incident, loss.rise, loss.segments
+    if rise.level > 1 and not incident.current.kind:  # the user has had the page ignored
+        lower_level(rise, alarm)
+    episode, fallen = incident.current, has_fallen(rise)
+    loss.target += (rise.block[TARGET] / BLOCK - loss.target) / 4
+    loss.prediction += (rise.block[PREDICTION] / BLOCK - loss.prediction) / 4
+    if episode.kind:
+        share = clip(gain / (BLOCK * max(loss.corrections.losses[MIDDLE], TINY)), 1.0)
+        loss.shortfall = min(max(loss.shortfall + BLOCK * (alarm.min_share / 2 - share), 0.0), 1e3)
+        _follow_alert(loss, alarm, version, width, alpha, fallen)
+    if fallen and rise.level == 1 and rise.fall:  # no alert, but a later rise is measured from here
+        relearn(rise, alarm)
+        forget_usual(loss.usual)
+
+    if not episode.kind and _deserves_advice(loss, alarm, alpha):
+        _begin(loss, alarm, EXCESS_LOSS, version)
+    if high and _has_risen(loss, alarm, alarm.false_alert_every):
+        _report_rise(loss, alarm, version, alpha)
+    if (
+        segments.marked
+        and segments.marks != loss.marks
+        and _is_wanted(alarm, segments.shift, abs(segments.shift))
+    ):
+        loss.marks = segments.marks
+        if episode.kind and (episode.pages or loss.age < YOUNG):
+            revise(alarm, incident)
+        else:
+            _begin(loss, alarm, EXCESS_LOSS, version)
+
+    if episode.kind == NOISE:
+        note(incident, loss.error, loss.error, loss.error_before)
+    elif episode.kind:
+        note(incident, abs(loss.target - loss.prediction), loss.target, loss.prediction)

@@ -1,0 +1,251 @@
+"""Has a watched model's error risen, against its own past?
+
+Each absolute error is divided by what is usual for a prediction of its size, so a busy hour is no rise. A
+cumulative sum finds the stretch of events over which that ratio has been high (Page, "Continuous inspection
+schemes"). The stretch is then measured in standard errors, widened by how much this stream's errors wander.
+"""
+
+from math import inf, sqrt
+from typing import Annotated
+
+from online.kernels.compiler.jit import inline, kernel
+from online.kernels.compiler.lanes import LANES, join, load, store
+from online.kernels.compiler.records import Count, Record, Vector
+from online.kernels.detect.incident import Alarm
+from online.kernels.detect.usual import BLOCK, TINY
+
+MEMORY = 1024.0  # events; a rise that takes much longer is drift, and is learnt
+SCALED, MEASURED, READY = 32, 64, 128  # events until there is a scale, a ratio, and a past to judge by
+FAR = 16.0  # usual errors; more is not learnt
+MOST_RATIO = 5.0  # so that a few wild errors are no rise
+LEAST_MEAN = 0.02  # stands in for the mean ratio of a model that is nearly always exact
+HIGH, LOW = 1.15, 0.75  # of the usual ratio: where a stretch opens
+MENDED = 1.25  # a raised error is back once it stays below this
+SURE = 6.0  # nats of evidence that the error has fallen
+LEAST_CORRELATION, MOST_CORRELATION = 0.15, 0.9
+MOST_WANDER = 2.0  # where a change is too large to wait for the stream's own wandering
+WANDER_EVENTS = (32.0, 256.0)
+# What is summed over a block and over a stretch.
+RATIO, ROOT, ERROR, EXPECTED, RESIDUAL, TARGET, PREDICTION, PLAIN_RATIO, SUMS = range(9)
+
+
+class Stretch(Record):
+    events: Count
+    excess: float  # the cumulative sum
+    began: int
+    began_time: float
+    sums: Annotated[Vector, SUMS]
+
+
+class Rise(Record):
+    age: Count  # events learnt from
+    error: float  # the usual absolute error
+    size: float  # the usual |prediction|
+    size_variance: float
+    covariance: float
+    erring: float = 1.0  # the share of predictions that are not exact
+    slope: float  # of the error on the size
+    ratio: float  # the usual ratio, and its root. Roots of errors are close to Gaussian.
+    root: float
+
+    level: float = 1.0  # how many times its usual error the model now has; above 1 only during a page
+    level_age: Count
+    level_root: float
+    fall: float  # the cumulative sum of a fall
+
+    # Running means of the root, and their mean squares over what independent errors would give.
+    centre: float
+    means: Annotated[Vector, 2]
+    spreads: Annotated[Vector, 2]
+    calm_spreads: Annotated[Vector, 2]  # as they were before the stretch
+    last_root: float
+    steps: float  # the mean squared step from one root to the next
+    variance: float
+    wander_age: Count
+    wander: float = 1.0  # so many events tell as much as one independent event
+
+    block: Annotated[Vector, SUMS]
+    moments: Annotated[Vector, LANES]  # of the block: the error, the size, its square and their product
+    block_steps: float
+    block_erring: float
+    stretch: Stretch
+
+
+@inline
+def error_limit(rise: Rise) -> float:
+    return FAR * rise.error * rise.level / rise.erring or inf
+
+
+@inline
+def take_error(rise: Rise, y: float, prediction: float, residual: float) -> None:
+    error, size = abs(residual), min(abs(prediction), FAR * rise.size or inf) - rise.size
+    expected = min(max(rise.error + rise.slope * size, rise.error / 4), 3 * rise.error) + TINY
+    plain = error / expected
+    ratio = min(plain if rise.level == 1 else error / (rise.error * rise.level + TINY), MOST_RATIO)
+    root = sqrt(ratio)
+    rise.block_steps, rise.last_root = rise.block_steps + (root - rise.last_root) ** 2, root
+    rise.block_erring += error > 0
+    store(rise.block, 0, load(rise.block, 0) + join(ratio, root, error, expected))
+    store(rise.block, 4, load(rise.block, 4) + join(residual, y, prediction, min(plain, MOST_RATIO)))
+    error = min(error, error_limit(rise)) if rise.age >= SCALED else error
+    store(rise.moments, 0, load(rise.moments, 0) + join(error, size, size * size, size * error))
+
+
+@inline
+def usual_ratio(rise: Rise) -> float:
+    return max(rise.ratio, LEAST_MEAN)
+
+
+@inline
+def factor(rise: Rise) -> float:
+    """How many times the usual error the stretch has had, wild errors aside."""
+    return rise.stretch.sums[RATIO] / (max(rise.stretch.events, 1) * usual_ratio(rise))
+
+
+@inline
+def prominence(rise: Rise) -> float:
+    """The stretch's rise in standard errors, if errors were independent."""
+    stretch = rise.stretch
+    if not stretch.events:
+        return 0.0
+    ratio, root = stretch.sums[RATIO] / stretch.events, stretch.sums[ROOT] / stretch.events
+    variance = (max(rise.ratio - rise.root**2, LEAST_MEAN) + max(ratio - root**2, 0.0)) / 2
+    past = rise.level_age + BLOCK if rise.level > 1 else min(rise.age - MEASURED, 2 * MEMORY)
+    usual = rise.level_root if rise.level > 1 else rise.root
+    return (root - usual) / sqrt(variance * (1 / stretch.events + 1 / past))
+
+
+@inline
+def close_stretch(rise: Rise, alarm: Alarm) -> None:
+    stretch = rise.stretch
+    stretch.events, stretch.excess, stretch.began, stretch.began_time = 0, 0.0, alarm.number, alarm.time
+    store(stretch.sums, 0, 0.0)
+    store(stretch.sums, 4, 0.0)
+
+
+@inline
+def extend_stretch(rise: Rise, alarm: Alarm) -> bool:
+    """Add the block. Returns True if it is high itself."""
+    stretch, high = rise.stretch, rise.block[RATIO] / usual_ratio(rise) - BLOCK * HIGH
+    if rise.age < READY or stretch.excess + high <= 0:
+        close_stretch(rise, alarm)
+        rise.calm_spreads[0], rise.calm_spreads[1] = rise.spreads[0], rise.spreads[1]
+        return False
+    stretch.events, stretch.excess = stretch.events + BLOCK, stretch.excess + high
+    for at in range(0, SUMS, LANES):
+        store(stretch.sums, at, load(stretch.sums, at) + load(rise.block, at))
+    return high > 0
+
+
+@inline
+def has_fallen(rise: Rise) -> bool:
+    """Is a raised error back to its usual level, or a usual one well below it?"""
+    bar = min((1 + rise.level) / 2, MENDED) if rise.level > 1 else LOW
+    below = BLOCK * bar - rise.block[PLAIN_RATIO] / usual_ratio(rise)
+    rise.fall = max(rise.fall + below, 0.0) if rise.age >= READY and rise.error > 0 else 0.0
+    return rise.fall * max(abs(bar - 1), 0.1) > SURE * (
+        min(rise.wander, MOST_WANDER) if rise.level > 1 else rise.wander
+    )
+
+
+@inline
+def _learn_scale(rise: Rise) -> None:
+    error, size = rise.moments[0] / BLOCK, rise.moments[1] / BLOCK
+    if rise.age <= SCALED:  # the calmest block, since a first outlier has no scale to be cut by
+        if error < rise.error or not rise.error:
+            rise.error, rise.size = error, rise.size + size
+        return
+    rate = BLOCK / min(rise.age - SCALED, MEMORY)
+    rise.size_variance += rate * (rise.moments[2] / BLOCK - rise.size_variance)
+    rise.covariance += rate * (rise.moments[3] / BLOCK - size * rise.error - rise.covariance)
+    rise.erring += (max(rise.block_erring / BLOCK, 1 / MEMORY) - rise.erring) * rate / 2
+    before, rise.error = rise.error, rise.error + rate * (error - rise.error)
+    if before > 0 and rise.error > 0:  # what was learnt of the ratio is kept, in the new scale
+        change = before / rise.error
+        rise.ratio, rise.root, rise.centre = (
+            rise.ratio * change,
+            rise.root * sqrt(change),
+            rise.centre * sqrt(change),
+        )
+    rise.size += rate * size
+    if rise.age >= MEASURED:  # at most, errors are in proportion to predictions
+        slope = rise.covariance / (rise.size_variance + TINY)
+        rise.slope = min(max(slope, 0.0), rise.error / (rise.size + TINY))
+
+
+@inline
+def _learn_wander(rise: Rise, calm: bool) -> None:
+    rise.wander_age += BLOCK
+    known, wander = rise.wander_age, 1.0
+    rise.centre += (rise.block[ROOT] - BLOCK * rise.centre) / min(known, MEMORY)
+    rate = BLOCK / min(known, MEMORY)
+    squares = (rise.block[RATIO] - 2 * rise.centre * rise.block[ROOT]) / BLOCK + rise.centre**2
+    rise.variance += rate * (squares - rise.variance)
+    rise.steps += rate * (rise.block_steps / BLOCK - rise.steps)
+    per_variance = 1 / max(rise.variance, LEAST_MEAN)
+    # Neighbours tell soon whether errors come in runs. The running means then tell of longer ones.
+    correlation, chance = 1 - rise.steps / (2 * rise.variance + TINY), 1 / sqrt(min(known, 2 * MEMORY))
+    if correlation > max(3 * chance, LEAST_CORRELATION) and rise.variance > 0:
+        correlation = min(correlation + 2 * chance, MOST_CORRELATION)
+        wander = (1 + correlation) / (1 - correlation)
+    for i in range(2):
+        events = WANDER_EVENTS[i]
+        rise.means[i] += (rise.block[ROOT] - BLOCK * (rise.centre + rise.means[i])) / events
+        spread = rise.means[i] ** 2 * (2 * events - BLOCK) * per_variance
+        rise.spreads[i] += (spread - rise.spreads[i]) * BLOCK / min(known, 4 * MEMORY)
+        chance = sqrt(2 * events / min(known, 8 * MEMORY))  # the spread's own relative error
+        if rise.spreads[i] > 1 + 4 * chance:
+            wander = max(wander, rise.spreads[i] * (1 + chance))
+    if calm:
+        rise.wander = wander
+
+
+@inline
+def learn_block(rise: Rise, suspect: bool) -> None:
+    """A suspect block may be the start of a rise, and teaches only how the stream wanders."""
+    ratio = rise.block[RATIO] / BLOCK
+    if rise.level > 1:
+        if not suspect:
+            rise.level_age += BLOCK
+            rate = BLOCK / min(rise.level_age + 2 * BLOCK, MEMORY)
+            change = 1 + rate * (min(ratio / usual_ratio(rise), MOST_RATIO) - 1)
+            rise.level_root += rate * (rise.block[ROOT] / BLOCK - rise.level_root)
+            rise.level, rise.level_root = max(rise.level * change, HIGH), rise.level_root / sqrt(change)
+    else:
+        if rise.age >= MEASURED:
+            _learn_wander(rise, not suspect)
+        if not suspect:
+            rise.age += BLOCK
+            if rise.age > MEASURED:
+                rate = BLOCK / min(rise.age - MEASURED, MEMORY)
+                rise.ratio += rate * (ratio - rise.ratio)
+                rise.root += rate * (rise.block[ROOT] / BLOCK - rise.root)
+            _learn_scale(rise)
+    store(rise.block, 0, 0.0)
+    store(rise.block, 4, 0.0)
+    store(rise.moments, 0, 0.0)
+    rise.block_steps = rise.block_erring = 0.0
+
+
+@kernel
+def raise_level(rise: Rise, alarm: Alarm) -> None:
+    """The stretch has paged. A further rise is measured from it, and it is no part of the stream's wandering."""
+    error = rise.stretch.sums[ERROR] / rise.stretch.events
+    rise.level, rise.level_root = max(min(error / (rise.error + TINY), 1e100), HIGH), rise.root
+    rise.level_age, rise.fall = 0, 0.0
+    for i in range(2):
+        rise.means[i], rise.spreads[i] = 0.0, rise.calm_spreads[i]
+    close_stretch(rise, alarm)
+
+
+@kernel
+def lower_level(rise: Rise, alarm: Alarm) -> None:
+    rise.level, rise.fall = 1.0, 0.0
+    close_stretch(rise, alarm)
+
+
+@kernel
+def relearn(rise: Rise, alarm: Alarm) -> None:
+    """Take the present error for the usual one. How the stream wanders is known already."""
+    lower_level(rise, alarm)
+    rise.age, rise.error, rise.size, rise.slope = 0, 0.0, 0.0, 0.0
