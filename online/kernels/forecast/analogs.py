@@ -53,27 +53,27 @@ def _lag(source: int, day: int, horizon: int) -> int:
 
 
 @kernel
-def _propose(
-    tracks: Matrix, day: int, origins: Integers, horizon: int, proposals: Matrix, column: int
-) -> None:
-    """Each member's forecast from each origin, in the columns from `column` on. Origins must ascend."""
-    for source in range(SOURCES):
-        for carry in range(CARRIES):
-            kept = PERSISTENCE[carry] ** (horizon / max(day / 24, 1.0))
-            series, smooth, row = tracks[CARRIES], tracks[carry], proposals[source * CARRIES + carry]
-            lag = _lag(source, day, horizon) if source else 0
-            for i in range(len(origins)):
-                now = origins[i]
-                if source and lag <= now:
-                    row[column + i] = series[now + horizon - lag] + kept * (smooth[now] - smooth[now - lag])
-                elif source and now + horizon - lag >= 0:  # the departure is from before the series
-                    then = min((now - lag) % (REPEAT[source] * day), now)
-                    row[column + i] = series[now + horizon - lag] + kept * (smooth[now] - smooth[then])
-                elif source:  # too far back: last week stands in for it, yesterday for that, else the level
-                    stand_in = 7 if source > 7 else 1 if source > 1 else 0
-                    row[column + i] = proposals[stand_in * CARRIES + carry, column + i]
-                else:
-                    row[column + i] = kept * smooth[now]
+def _propose(tracks: Matrix, day: int, origins: Integers, horizon: int, proposals: Matrix) -> None:
+    """Each member's forecast from each origin. The row past the members' is scratch."""
+    series, kept = tracks[CARRIES], proposals[MEMBERS]
+    for carry in range(CARRIES):
+        kept[carry] = PERSISTENCE[carry] ** (horizon / max(day / 24, 1.0))
+        for i in range(len(origins)):
+            proposals[carry, i] = kept[carry] * tracks[carry, origins[i]]
+    for source in range(1, SOURCES):
+        lag, first = _lag(source, day, horizon), source * CARRIES
+        # Where it is too far back, last week stands in for it, yesterday for that, and else the level.
+        stand_in = CARRIES * (7 if source > 7 else 1 if source > 1 else 0)
+        for i in range(len(origins)):
+            now = origins[i]
+            if now + horizon < lag:
+                for carry in range(CARRIES):
+                    proposals[first + carry, i] = proposals[stand_in + carry, i]
+                continue
+            then = now - lag if lag <= now else min((now - lag) % (REPEAT[source] * day), now)
+            value = series[now + horizon - lag]
+            for carry in range(CARRIES):
+                proposals[first + carry, i] = value + proposals[carry, i] - kept[carry] * tracks[carry, then]
 
 
 @kernel
@@ -121,7 +121,7 @@ def backtest(
     tracks: Matrix, day: int, origins: Integers, horizon: int, work: Matrix, weights: Vector, blended: Vector
 ) -> None:
     """Weigh the members by their forecasts from past origins, and blend those. `work` has MEMBERS + 3 rows."""
-    _propose(tracks, day, origins, horizon, work, 0)
+    _propose(tracks, day, origins, horizon, work)
     for i in range(len(origins)):
         blended[i] = tracks[CARRIES, origins[i] + horizon]
     for member in range(MEMBERS):
@@ -137,7 +137,7 @@ def backtest(
 def match(tracks: Matrix, day: int, origins: Integers, work: Matrix, weights: Vector) -> None:
     """Weigh the members by their forecasts an hour ahead from the latest origins, the newest most."""
     hour = max(day // 24, 1)
-    _propose(tracks, day, origins, hour, work, 0)
+    _propose(tracks, day, origins, hour, work)
     for member in range(MEMBERS):
         loss = 0.0
         for i in range(len(origins)):
@@ -158,5 +158,5 @@ def project(
 ) -> None:
     """The forecast at each horizon from the one origin in `now`, with a row of weights for each."""
     for i in range(len(horizons)):
-        _propose(tracks, day, now, horizons[i], work, 0)
+        _propose(tracks, day, now, horizons[i], work)
         _blend(work, weights[i], 1, blended[i:], work[MEMBERS:])

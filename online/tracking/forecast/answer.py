@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta, tzinfo
 from math import ceil
 from numbers import Integral
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from online.features.times import Times, times_of
 from online.kernels.compiler.records import Matrix, Vector
 from online.kernels.forecast.latest import Latest, keep, latest_sizes
+from online.kernels.predict.lags import added_columns
+from online.kernels.stream import Stream
 from online.state.upgrades import Old, upgrade
 from online.tracking.forecast.past import Targets, Weeks
 from online.tracking.forecast.steps import LAST_TIME, offsets_at, times_after
@@ -34,6 +36,16 @@ class Forecast:
 
     def __iter__(self) -> Iterator[Vector]:
         return iter((self.prediction, self.lower, self.upper))
+
+
+class Tracked(Protocol):
+    watching: bool
+
+    @property
+    def stream(self) -> Stream: ...
+
+    @property
+    def zone(self) -> tzinfo: ...
 
 
 def _text(seconds: float) -> str:
@@ -72,10 +84,16 @@ def _asked_times(times: Any, targets: Targets, last: float) -> Vector:
     return seconds
 
 
-def _ends(stream: Any, zone: tzinfo, targets: Targets, times: Vector, level: float) -> Matrix:
+def _is_bare(stream: Stream) -> bool:
+    """With features or a watched model, the slots hold only what those leave unexplained."""
+    history = stream.history
+    return stream.model.columns.width - added_columns(history) <= 1 and not history.watching
+
+
+def _ends(stream: Stream, zone: tzinfo, targets: Targets, times: Vector, level: float) -> Matrix:
     """From the four weeks of slots where those reach further back, and from the latest targets within a slot."""
     clock, expectation = stream.clock, stream.detector.expectation
-    weeks = Weeks.of(expectation.season, clock.offset + clock.skew) if targets.timed else None
+    weeks = Weeks.of(expectation.season, clock.offset + clock.skew) if targets.timed and _is_bare(stream) else None
     if not (weeks and weeks.outlasts(targets)):
         return targets.forecast(times, level)
     local = times
@@ -90,7 +108,7 @@ def _ends(stream: Any, zone: tzinfo, targets: Targets, times: Vector, level: flo
     return ends
 
 
-def forecast_of(tracker: Any, times: Any, level: Any = 0.9) -> Forecast:
+def forecast_of(tracker: Tracked | None, times: Any, level: Any = 0.9) -> Forecast:
     """`times` holds times, or is one time, a number of the stream's usual steps, or a timedelta to fill with steps.
 
     `tracker` is None for a stream that has had no event.
@@ -98,7 +116,7 @@ def forecast_of(tracker: Any, times: Any, level: Any = 0.9) -> Forecast:
     level = checked_level(level)
     stream = tracker.stream if tracker else None
     targets = Targets.of(stream.latest, stream.clock.ignored) if stream else None
-    if not (stream and targets and len(targets.values)):
+    if not (tracker and stream and targets and len(targets.values)):
         raise ValueError("there is nothing to forecast from yet; observe an event first")
     clock, zone = stream.clock, tracker.zone
     last = clock.last if targets.timed else 0.0
@@ -119,7 +137,7 @@ def forecast_of(tracker: Any, times: Any, level: Any = 0.9) -> Forecast:
 
 
 def forecast_if_far(
-    tracker: Any, x: Any, seconds: float, level: float = 0.9
+    tracker: Tracked, x: Any, seconds: float, level: float = 0.9
 ) -> tuple[float, float, float] | None:
     """The forecast and its interval, if a prediction without features is for too late a time to be one step."""
     stream = tracker.stream

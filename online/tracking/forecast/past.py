@@ -1,17 +1,20 @@
 """What a stream remembers of its target, laid out as evenly spaced series."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from online.kernels.compiler.records import Matrix, Vector
+from online.kernels.clock import DAY
+from online.kernels.detect.ring import DAYS
+from online.kernels.detect.season import Season
 from online.kernels.forecast.latest import Latest
-from online.tracking.forecast.series import NO_SCATTER, Forecaster, season_of
-from online.tracking.forecast.steps import DAY, usual_step
+from online.tracking.forecast.patterns import season_of
+from online.tracking.forecast.series import NO_SCATTER, Forecaster
+from online.tracking.forecast.steps import usual_step
 
 MOST_SLOTS = 4096  # of the latest targets, however long the gaps between them
-RING_DAYS = 28
 
 
 def _slot_means(slots: Vector, values: Vector) -> tuple[Vector, Matrix]:
@@ -66,13 +69,13 @@ class Weeks:
     phase: float  # where in its slot an event usually falls
 
     @classmethod
-    def of(cls, season: Any, offset: float) -> Self | None:
+    def of(cls, season: Season, offset: float) -> Self | None:
         """`offset` is that of the seasons' clock from UTC. None if the stream keeps no seasons, or has none yet."""
         ring = season.ring
         if not (day := ring.per_day):
             return None
-        cells, newest, width = RING_DAYS * day, ring.newest, DAY / day
-        slots, cut = ring.means[:cells].reshape(day, RING_DAYS).T.ravel(), newest % cells + 1
+        cells, newest, width = DAYS * day, ring.newest, DAY / day
+        slots, cut = ring.means[:cells].reshape(day, DAYS).T.ravel(), newest % cells + 1
         series = ring.origin + ring.unit * np.concatenate((slots[cut:], slots[:cut]), dtype=np.float64)
         if season.count and 0 <= newest - season.slot < cells:
             series[season.slot - newest - 1] = season.sum / season.count

@@ -1,6 +1,6 @@
 """The forecast of an evenly spaced series: its trend, its analogs, and intervals from their past errors."""
 
-from math import ceil, inf, log, sqrt
+from math import ceil, inf, log
 
 import numpy as np
 
@@ -8,48 +8,18 @@ from online.kernels.compiler.records import Integers, Matrix, Vector
 from online.kernels.forecast import analogs
 from online.kernels.forecast.analogs import MEMBERS
 from online.kernels.forecast.errors import measure
+from online.tracking.forecast.patterns import trend_of
 
 TESTED_DAYS = (1 / 288, 1 / 24, 1 / 6, 1, 4, 10, 40, 160)  # the horizons that are backtested
-TESTS, FEWEST_TESTS = 240, 8  # at each horizon
-TESTED_SPAN = 21  # days
+TESTS = 199  # at each horizon; a prime, so that they fall at all times of the day
+FEWEST_SLOTS = 10  # for an interval
+TESTED_SPAN = 14  # days
 REACH = 4  # times its own length, past which a series says nothing
+MARGIN = 0.85  # few independent errors widen an interval, and a wide one most, as in Student's t
 LOG_OFFSET = 0.2  # of the mean
 NO_SCATTER = np.empty((2, 0))
 _TEST_NUMBERS = np.arange(1, TESTS + 1)
 _UNKNOWN = 400.0  # the logarithm of a width that no target reaches
-
-
-def slope_of(series: Vector, day: int) -> float:
-    """The rise per slot, shrunk to 0 unless it is steadier than a random walk's or a single step's."""
-    size = day if len(series) >= 4 * day else 1
-    size *= max(len(series) // (28 * size), 1)
-    blocks = series[len(series) % size :].reshape(-1, size)
-    means = blocks.sum(axis=1) / size  # NaN for a block with a gap, whose mean would lack part of the season
-    slope = 0.0
-    for lag in (1, 7):  # seven blocks cancel a weekly season
-        rises = means[lag:] - means[:-lag]
-        rises = rises[rises == rises]
-        if (independent := len(rises) / lag) >= 2 and (rise := rises.sum() / len(rises)):
-            rises -= rise
-            doubt = (2.5 + 6 / independent) ** 2 * (rises @ rises) / (len(rises) * independent * rise**2)
-            slope = max(slope, rise * max(1 - doubt**2, 0.0) / (lag * size), key=abs)
-    return slope
-
-
-def season_of(series: Vector) -> int:
-    """The length of the series' clearest cycle, or 1 if it has none."""
-    count, known = len(series), np.flatnonzero(series == series)
-    if len(known) < 8:
-        return 1
-    slots = np.arange(count)
-    values = np.interp(slots, known, series[known] - series[known].mean())
-    values -= np.polyval(np.polyfit(slots, values, 1), slots)
-    spectrum = np.fft.rfft(values, 2 * count)
-    covariance = np.fft.irfft(spectrum * spectrum.conj())[: count // 2 + 1]
-    # A cycle's peak rises from the trough before it, where a slow drift only falls.
-    rise = np.minimum(covariance - np.minimum.accumulate(covariance), covariance)
-    best = int(rise.argmax())
-    return best if rise[best] > covariance[0] * min(4 / sqrt(count), 0.45) else 1
 
 
 def _quantile(ordered: Vector, level: float) -> float:
@@ -74,9 +44,9 @@ class Forecaster:
     ) -> None:
         self.day, self.count = day, len(series)
         self.known = np.flatnonzero(series == series)
-        self.slope = slope_of(series, day)
-        if self.slope:
-            series = series - self.slope * np.arange(1 - self.count, 1)
+        self.trend = trend_of(series, day, proportional)
+        if self.trend:
+            series = self.trend.remove(series)
         values = np.sort(series[self.known])
         # What cannot be negative tends to move in proportion to its size.
         self.unit = LOG_OFFSET * values.sum() / len(values) if proportional and values[0] >= 0 else 0.0
@@ -103,17 +73,18 @@ class Forecaster:
         middle, now = np.empty(len(ahead)), np.array([self.count - 1])
         analogs.project.call(self.tracks, self.day, now, horizons, shares @ weights, self.work, middle)
 
-        width, tilt, usual, lowest, highest = (shares @ fits[:, MEMBERS:]).T
+        width, _, tilt, usual, lowest, highest = (shares @ fits[:, MEMBERS:]).T
         width += tilt * (np.minimum(np.maximum(middle, lowest), highest) - usual)
         if horizons.max() > self.tested[-1]:  # go on widening as between the last two
-            growth = (fits[-1, MEMBERS] - fits[-2, MEMBERS]) / (rungs[-1] - rungs[-2]) if last else 0.5
+            growth = (fits[-1, MEMBERS + 1] - fits[-2, MEMBERS + 1]) / (rungs[-1] - rungs[-2]) if last else 0.5
             width += min(max(growth, 0.1), 1.0) * np.maximum(depths - rungs[-1], 0)
         reach = np.exp(width)
         ends = np.array([middle, middle - reach, middle + reach]) + self.level
         if self.unit:
             ends = self.unit * np.expm1(np.minimum(ends, 200.0))
-        ends += self.slope * np.minimum(ahead, REACH * self.count)
-        unknown = (width > _UNKNOWN / 2) | (ahead > REACH * self.count) | (len(self.known) <= FEWEST_TESTS)
+        if self.trend:
+            ends = self.trend.restore(ends, np.minimum(ahead, REACH * self.count))
+        unknown = (width > _UNKNOWN / 2) | (ahead > REACH * self.count) | (len(self.known) < FEWEST_SLOTS)
         ends[1:, unknown] = [[-inf], [inf]]
         return ends
 
@@ -127,23 +98,24 @@ class Forecaster:
         return weights
 
     def _origins(self, horizon: int) -> Integers:
-        """Spread over the latest weeks, leaving out the first season, which nothing could have foretold."""
-        span = max(TESTED_SPAN * self.day, 2 * TESTS)
-        start = max(horizon + max(min(self.day, self.count // 2) - 1, 0), self.count - span)
+        """Spread over the latest weeks, leaving out the first, when the members had less to go on than now."""
+        span = max(TESTED_SPAN * max(self.day, 24), 8 * horizon)
+        start = max(horizon + min(7 * self.day, (self.count - horizon) // 2), self.count - span)
         targets = self.known[self.known.searchsorted(start) :]
         if len(targets) > TESTS:
             targets = targets[_TEST_NUMBERS * len(targets) // TESTS - 1]
         return targets - horizon
 
     def _fit(self, horizon: int, level: float) -> Vector:
-        """The members' weights; then the logarithm of the half-width, and how it follows the forecast."""
-        origins, fit = self._origins(horizon), np.empty(MEMBERS + 5)
+        """The members' weights; the logarithms of the half-width and of a typical error; and `measure`'s shape."""
+        origins, fit = self._origins(horizon), np.empty(MEMBERS + 6)
         count = len(origins)
         forecasts, sizes = np.empty(count), np.empty(count)
         analogs.backtest.call(self.tracks, self.day, origins, horizon, self.work, fit, forecasts)
-        measure.call(self.tracks[-1], origins + horizon, self.scatter, forecasts, sizes, fit[MEMBERS + 1 :])
+        independent = measure.call(self.tracks[-1], origins + horizon, self.scatter, forecasts, sizes, fit[MEMBERS + 2 :])
         sizes.sort()
         # Errors that overlap are few independent ones, and the weights were chosen on them.
-        margin = 1 + 2 / max(count, 1) + 1.5 * horizon / self.count
+        margin = 1 - MARGIN * log(1 - level) / independent
         fit[MEMBERS] = log(_quantile(sizes, level) * margin + analogs.TINY) if count >= 4 else _UNKNOWN
+        fit[MEMBERS + 1] = log(sizes[3 * count // 4] + analogs.TINY) if count else 0.0
         return fit

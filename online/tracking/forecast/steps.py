@@ -4,9 +4,9 @@ from datetime import datetime, tzinfo
 
 import numpy as np
 
+from online.kernels.clock import DAY, WEEK
 from online.kernels.compiler.records import Vector
 
-DAY = 86400.0
 MONTH = 365.2425 * DAY / 12
 LAST_TIME = 1e11
 
@@ -19,14 +19,13 @@ def usual_step(times: Vector) -> float:
         return 0.0
     step = float(gaps[(len(gaps) - 1) // 2])
     months = round(step / MONTH)
-    if months and abs(step - months * MONTH) < 3 * DAY and (step % (7 * DAY) or gaps[0] != gaps[-1]):
+    if months and abs(step - months * MONTH) < 3 * DAY and (step % WEEK or gaps[0] != gaps[-1]):
         return months * MONTH
-    if gaps[len(gaps) // 4] != gaps[3 * len(gaps) // 4]:  # they jitter, or come at random
-        step = float(
-            gaps[gaps <= 8 * step].mean()
-            if gaps[len(gaps) // 4] < 0.75 * step
-            else gaps[np.abs(gaps - step) < step / 2].mean()
-        )
+    short, long = gaps[len(gaps) // 4], gaps[3 * len(gaps) // 4]
+    if short < 0.75 * step:  # they come at random
+        step = float(gaps[gaps <= 8 * step].mean())
+    elif short != long:  # they jitter
+        step = float(gaps[np.abs(gaps - step) < step / 2].mean())
     return float(round(step)) if abs(step - round(step)) < 0.002 * step else step
 
 
