@@ -63,14 +63,22 @@ def main() -> None:
         "Mean absolute error over Chronos-Bolt small's, geometric mean (target: at most 1.0)",
         ["Set", "Series", "online", "The same hour yesterday"],
         [
-            [name, int(rows.sum()), *(f"{r:.2f}" for r in np.exp((ratios - ratios[:, [1]])[rows].mean(0))[::2])]
+            [
+                name,
+                int(rows.sum()),
+                *(f"{r:.2f}" for r in np.exp((ratios - ratios[:, [1]])[rows].mean(0))[::2]),
+            ]
             for name, rows in groups.items()
         ],
     )
     coverage = np.nanmean(np.concatenate(covered), axis=0)
-    print(f"90% intervals cover {coverage.min():.1%} to {coverage.max():.1%}, by horizon (target: 85% to 95%)")
+    print(
+        f"90% intervals cover {coverage.min():.1%} to {coverage.max():.1%}, by horizon (target: 85% to 95%)"
+    )
     ours, theirs = np.mean(seconds), np.mean(chronos["seconds"])
-    print(f"CPU time: {ours * 1e3:.2f} ms against {theirs * 1e3:.0f} ms, 1/{theirs / ours:.0f} (target: 1/100)")
+    print(
+        f"CPU time: {ours * 1e3:.2f} ms against {theirs * 1e3:.0f} ms, 1/{theirs / ours:.0f} (target: 1/100)"
+    )
 
 
 if __name__ == "__main__":

@@ -97,7 +97,10 @@ def test_match(case):
 
 def test_projection_near_and_far(case):
     values, day, tracks, work = case
-    now, horizons = np.array([len(values) - 1]), np.array([1, day, day + 1, 7 * day, 7 * day + 1, 100 * day + 3])
+    now, horizons = (
+        np.array([len(values) - 1]),
+        np.array([1, day, day + 1, 7 * day, 7 * day + 1, 100 * day + 3]),
+    )
     weights, blended = np.random.default_rng(0).dirichlet(np.ones(analogs.MEMBERS), 6), np.empty(6)
     analogs.project.call(tracks, day, now, horizons, weights, work, blended)
     members = [proposals(values, day, now, horizon)[:, 0] for horizon in horizons]

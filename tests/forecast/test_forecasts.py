@@ -235,7 +235,9 @@ def test_never_negative_unless_it_has_been_and_inside_the_bounds():
 def test_any_stream_gives_ordered_numbers(seed):
     rng = np.random.default_rng(seed)
     count = int(10 ** rng.uniform(0, 3.7))
-    values = [rng.standard_cauchy(count), rng.poisson(0.02, count), rng.exponential(size=count).cumsum()][seed % 3]
+    values = [rng.standard_cauchy(count), rng.poisson(0.02, count), rng.exponential(size=count).cumsum()][
+        seed % 3
+    ]
     gaps = rng.choice([0.01, 60, HOUR, DAY]) * (rng.pareto(1.5, count) if seed % 2 else np.ones(count))
     monitor = fed(values * 10.0 ** rng.integers(-30, 30), START + gaps.cumsum() if seed % 5 else None)
     prediction, lower, upper = monitor.forecast(1000)
@@ -264,7 +266,11 @@ def test_it_changes_nothing_and_is_the_same_however_the_events_came(tmp_path):
         fleet.observe("a", {}, value, time=time)
     batch.save(tmp_path / "state")
     expected = np.array([*batch.forecast(50)])
-    for forecast in single.forecast(50), Monitor.load(tmp_path / "state").forecast(50), fleet.forecast("a", 50):
+    for forecast in (
+        single.forecast(50),
+        Monitor.load(tmp_path / "state").forecast(50),
+        fleet.forecast("a", 50),
+    ):
         assert np.array_equal([*forecast], expected)
     assert single.predict_one() == batch.predict_one()
 
@@ -273,7 +279,14 @@ def test_times_in_any_form():
     monitor = fed(traffic(grid(10)), grid(10))
     noon = datetime(2026, 1, 15, 13, tzinfo=ZoneInfo("Europe/Oslo"))
     expected = monitor.forecast(np.int64(13)).prediction[-1]
-    for times in noon, [noon], "2026-01-15T12:00Z", [noon.timestamp() * 1000], pd.Series([noon]), iter([noon]):
+    for times in (
+        noon,
+        [noon],
+        "2026-01-15T12:00Z",
+        [noon.timestamp() * 1000],
+        pd.Series([noon]),
+        iter([noon]),
+    ):
         assert monitor.forecast(times).prediction == pytest.approx([expected])
 
 

@@ -40,7 +40,11 @@ def measure(
         spread += (forecasts[i] - usual) ** 2
     if spread * roots > 0 and highest > lowest:
         steepest = STEEPEST / (highest - lowest)
-        tilt = min(max(2 * joint / spread * count / roots, -steepest), steepest) * independent / (independent + DOUBT)
+        tilt = (
+            min(max(2 * joint / spread * count / roots, -steepest), steepest)
+            * independent
+            / (independent + DOUBT)
+        )
     for i in range(count):
         sizes[i] *= exp(tilt * (usual - forecasts[i]))
     shape[0], shape[1], shape[2], shape[3] = tilt, usual, lowest, highest

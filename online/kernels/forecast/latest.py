@@ -1,5 +1,6 @@
 """A stream's latest targets, with their times."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 from online.kernels.compiler.jit import inline
@@ -15,12 +16,14 @@ class Latest(Record):
     targets: Annotated[Vector, "latest"]  # a ring
     times: Annotated[Vector, "latest_times"]
 
-    def is_sound(self, sizes: dict[str, int]) -> bool:
+    def is_sound(self, sizes: Mapping[str, int]) -> bool:
         return self.timed in (0, self.room) and self.room & (self.room - 1) == 0
 
 
-def latest_sizes(timed: bool) -> dict[str, int]:
-    return {"latest": KEPT // 2, "latest_times": KEPT // 2} if timed else {"latest": KEPT, "latest_times": 0}
+def latest_sizes(timed: bool, seasons: bool = False) -> dict[str, int]:
+    """A stream with seasons has four weeks of slots too, and keeps half as many."""
+    count = KEPT // (4 if seasons else 2) if timed else KEPT
+    return {"latest": count, "latest_times": count * timed}
 
 
 @inline

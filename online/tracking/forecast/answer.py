@@ -73,7 +73,7 @@ def _asked_times(times: Any, targets: Targets, last: float) -> Vector:
     if not targets.timed:
         raise ValueError("the stream's first event had no time, so it keeps none; ask for a number of steps")
     times = list(times) if isinstance(times, Iterator) else times
-    is_column = hasattr(times, "__len__") and not isinstance(times, str) and getattr(times, "ndim", 1)
+    is_column = hasattr(times, "__len__") and not isinstance(times, str) and getattr(times, "shape", None) != ()
     seconds = times_of(times, _checked_count(len(times), "times") if is_column else 1).seconds
     if not np.isfinite(seconds).all():
         raise ValueError(f"time {np.isfinite(seconds).argmin()} of the forecast is missing")
@@ -93,7 +93,11 @@ def _is_bare(stream: Stream) -> bool:
 def _ends(stream: Stream, zone: tzinfo, targets: Targets, times: Vector, level: float) -> Matrix:
     """From the four weeks of slots where those reach further back, and from the latest targets within a slot."""
     clock, expectation = stream.clock, stream.detector.expectation
-    weeks = Weeks.of(expectation.season, clock.offset + clock.skew) if targets.timed and _is_bare(stream) else None
+    weeks = (
+        Weeks.of(expectation.season, clock.offset + clock.skew)
+        if targets.timed and _is_bare(stream)
+        else None
+    )
     if not (weeks and weeks.outlasts(targets)):
         return targets.forecast(times, level)
     local = times
@@ -154,7 +158,13 @@ def forecast_if_far(
     return prediction, lower, upper
 
 
-@upgrade(Latest, 1, sizes=lambda old: latest_sizes("history.timed" not in old or old["history.timed"] > 0))
+def _sizes_for(old: Old) -> dict[str, int]:
+    return (
+        latest_sizes(old["history.timed"] > 0, old["history.seasons"] > 0) if "history.timed" in old else {}
+    )
+
+
+@upgrade(Latest, 1, sizes=_sizes_for)
 def _start_keeping(latest: Latest, old: Old) -> None:
     """Format 1 has at most its last target to start from."""
     if "history.timed" in old and old["model.gate.count"]:

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from online.kernels.compiler.records import Matrix, Vector
 from online.kernels.clock import DAY
+from online.kernels.compiler.records import Matrix, Vector
 from online.kernels.detect.ring import DAYS
 from online.kernels.detect.season import Season
 from online.kernels.forecast.latest import Latest

@@ -47,10 +47,14 @@ def trend_of(series: Vector, day: int, proportional: bool) -> Trend | None:
     added, count = Trend(slope, False), len(series)
     lag = 7 * day if count >= 14 * day else day
     line = np.nanmean(added.remove(series)) + slope * np.arange(1 - count, 1)
-    if not (proportional and min(line[0], line[-1]) > 0.1 * max(line[0], line[-1]) and np.nanmin(series) >= 0):
+    if not (
+        proportional and min(line[0], line[-1]) > 0.1 * max(line[0], line[-1]) and np.nanmin(series) >= 0
+    ):
         return added
     earlier, later = series[:-lag], series[lag:]
-    if np.nansum(abs(later - earlier * line[lag:] / line[:-lag])) < 0.97 * np.nansum(abs(later - earlier - slope * lag)):
+    if np.nansum(abs(later - earlier * line[lag:] / line[:-lag])) < 0.97 * np.nansum(
+        abs(later - earlier - slope * lag)
+    ):
         return Trend(slope / line[-1], True)
     return added
 
