@@ -73,7 +73,9 @@ def _asked_times(times: Any, targets: Targets, last: float) -> Vector:
     if not targets.timed:
         raise ValueError("the stream's first event had no time, so it keeps none; ask for a number of steps")
     times = list(times) if isinstance(times, Iterator) else times
-    is_column = hasattr(times, "__len__") and not isinstance(times, str) and getattr(times, "shape", None) != ()
+    is_column = (
+        hasattr(times, "__len__") and not isinstance(times, str) and getattr(times, "shape", None) != ()
+    )
     seconds = times_of(times, _checked_count(len(times), "times") if is_column else 1).seconds
     if not np.isfinite(seconds).all():
         raise ValueError(f"time {np.isfinite(seconds).argmin()} of the forecast is missing")

@@ -52,11 +52,9 @@ def trend_of(series: Vector, day: int, proportional: bool) -> Trend | None:
     ):
         return added
     earlier, later = series[:-lag], series[lag:]
-    if np.nansum(abs(later - earlier * line[lag:] / line[:-lag])) < 0.97 * np.nansum(
-        abs(later - earlier - slope * lag)
-    ):
-        return Trend(slope / line[-1], True)
-    return added
+    if_multiplied = np.nansum(abs(later - earlier * line[lag:] / line[:-lag]))
+    if_added = np.nansum(abs(later - earlier - slope * lag))
+    return Trend(slope / line[-1], True) if if_multiplied < 0.97 * if_added else added
 
 
 def season_of(series: Vector) -> int:
