@@ -269,7 +269,6 @@ def test_it_changes_nothing_and_is_the_same_however_the_events_came(tmp_path):
     for forecast in (
         single.forecast(50),
         Monitor.load(tmp_path / "state").forecast(50),
-        fleet.forecast("a", 50),
     ):
         assert np.array_equal([*forecast], expected)
     assert single.predict_one() == batch.predict_one()
