@@ -1,5 +1,6 @@
 """The log's entries as changes to the state. A request and its replay after a crash run the same code."""
 
+import glob
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from functools import partial
@@ -31,6 +32,8 @@ def parse(kind: str, key: str, body: bytes, receipt: Receipt | None = None) -> C
             raise Refusal(413, f"a batch may have {MAX_LINES:,} lines, not {lines:,}", applied=0)
         table = None if receipt and receipt.lines else columnar.read(body, lines)
         return partial(_events, body, table, kind == "events-skipping", receipt)
+    if kind == "ignore":
+        return partial(_ignore, key, _read("window" if key else kind, body, receipt))
     if kind == "source":
         return partial(runners.apply, key, body)
     if kind == "remove":
@@ -45,7 +48,10 @@ def _read(kind: str, body: bytes, receipt: Receipt | None) -> Any:
         return read(kind, body)
     fields = from_json(body)
     if kind != "labels":  # the schema reads these whole numbers as floats
-        for holder, names in ((fields, ("y", "prediction", "time")), (x := fields.get("x") or {}, x)):
+        for holder, names in (
+            (fields, ("y", "prediction", "time", "start", "end")),
+            (x := fields.get("x") or {}, x),
+        ):
             holder.update({name: float(holder[name]) for name in names if type(holder.get(name)) is int})
     return fields
 
@@ -136,6 +142,13 @@ def _refuse_line(number: int, error: Exception, skipping: bool, state: State, re
     state.counts["refused_lines"] += 1
     if len(refused := result.setdefault("refused", [])) < MAX_REFUSALS_LISTED:
         refused.append({"line": number, "detail": str(error)})
+
+
+def _ignore(key: str, window: dict[str, Any], state: State) -> dict[str, int]:
+    pattern = glob.escape(key) if key else window.get("pattern", "*")
+    state.touch(keys := state.fleet.matching(pattern))
+    state.fleet.ignore(pattern, window["start"], window["end"])
+    return {"streams": len(keys)}
 
 
 def _remove(key: str, state: State) -> dict[str, str]:

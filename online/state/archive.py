@@ -71,9 +71,3 @@ def read(file: IO[bytes], name: str) -> tuple[dict[str, Any], list[Words]]:
 def _records(stream: IO[bytes], counts: list[int]) -> Iterable[Words]:
     for count in counts:
         yield aligned_copy(np.frombuffer(stream.read(8 * count), "<f8"))
-
-
-def write_atomically(path: Any, fill: Any) -> None:
-    from online.state import files
-
-    files.write_atomically(path, fill)

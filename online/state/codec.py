@@ -10,11 +10,11 @@ import numpy as np
 from online.kernels.compiler.lanes import LANES
 from online.kernels.compiler.records import (
     Layout,
-    Part,
     Record,
     Words,
     aligned_copy,
     fields_of,
+    find,
     lay_out,
     layout,
     leaves,
@@ -29,9 +29,7 @@ Sizes = dict[str, int]
 def describe(record: Any) -> dict[str, Any]:
     """All that a later release needs to read this record's words."""
     versions = {
-        part.path: max(each.version for each in UPGRADES[part.record])
-        for part in parts(record)
-        if UPGRADES[part.record]
+        path: max(each.version for each in UPGRADES[part]) for path, part in parts(record) if UPGRADES[part]
     }
     return {"fields": fields_of(record), "versions": versions, "lanes": LANES}
 
@@ -46,15 +44,15 @@ class Decoder:
     def __init__(self, record: Any, saved: Mapping[str, Any]) -> None:
         self.record, self._saved, today = record, saved, describe(record)
         self.is_current = saved == today
-        paths = {part.path for part in parts(record)}
+        paths = dict(parts(record))
         for path, version in saved["versions"].items():
             if path in paths and version > today["versions"].get(path, 0):
                 raise NewerState(f"its {path.rstrip('.') or 'records'} are of a later release")
-        self._upgrades: list[tuple[Part, Upgrade]] = [
-            (part, each)
-            for part in parts(record)
-            for each in sorted(UPGRADES[part.record], key=lambda each: each.version)
-            if each.version > saved["versions"].get(part.path, 0)
+        self._upgrades: list[tuple[str, Upgrade]] = [
+            (path, each)
+            for path, part in parts(record)
+            for each in sorted(UPGRADES[part], key=lambda each: each.version)
+            if each.version > saved["versions"].get(path, 0)
         ]
         self._size_names = sorted({s for *_, shape in leaves(record) for s in shape if isinstance(s, str)})
         self._old_layout, self._plan = cache(self._lay_out_old), cache(self._make_plan)
@@ -100,8 +98,9 @@ class Decoder:
         with np.errstate(all="ignore"):
             for old_type, new_type, sources, targets in moves:
                 words.view(new_type)[targets] = old.words.view(old_type)[sources]
-        for part, each in self._upgrades:
-            each.convert(part.record(words, part.start), old)
+        for path, each in self._upgrades:
+            if part := find(self.record(words), path):
+                each.convert(part, old)
         return words
 
 
@@ -127,9 +126,9 @@ class Checker:
     """Kernels check no bounds, so every word that they use as a size, an index or a flag is checked here."""
 
     def __init__(self, record: Any, sizes: Sizes) -> None:
-        self._sizes, self._layout = sizes, layout(record, **sizes)
-        self._ranges = list(ranges(record, sizes))
-        self._relations = [part for part in parts(record) if part.record.is_sound is not Record.is_sound]
+        self._record, self._sizes, self._layout = record, sizes, layout(record, **sizes)
+        self._ranges = [each for each in ranges(record, sizes) if each[0] in self._layout.places]
+        self._relations = [path for path, part in parts(record) if part.is_sound is not Record.is_sound]
         self.has_rules = bool(self._ranges or self._relations)
         self._limits: list[Any] | None = None  # made only for sizes that a real record has borne out
 
@@ -143,8 +142,8 @@ class Checker:
             values = words.view(dtype)[indices]
             if not ((lowest <= values) & (values <= highest)).all():
                 raise ValueError(next(self._faults(words)))
-        for path, start, record in self._relations:
-            if not record(words, start).is_sound(self._sizes):
+        for path in self._relations:
+            if (part := find(self._record(words), path)) and not part.is_sound(self._sizes):
                 raise ValueError(f"the fields of {path.rstrip('.') or 'a record'} contradict each other")
 
     def _gather(self) -> Iterator[tuple[Any, ...]]:

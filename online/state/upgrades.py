@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import reduce
 from typing import Any, NamedTuple, TypeVar, cast
 
-from online.kernels.compiler.records import Layout, Record, Size, Words, leaves
+from online.kernels.compiler.records import Layout, Record, Size, Words, find, leaves
 
 Convert = TypeVar("Convert", bound=Callable[[Any, "Old"], None])
 
@@ -32,8 +31,10 @@ class Old:
         for name, _, field, _ in leaves(cast(Any, type(part))):
             if path + name not in self or type(field.range) is Size:
                 continue
-            *inner, last = name.split(".")
-            owner, values = reduce(getattr, inner, part), self[path + name]
+            inner, _, last = name.rpartition(".")
+            owner, values = find(part, inner), self[path + name]
+            if owner is None:
+                continue
             if field.shape:
                 target = getattr(owner, last)
                 shared = tuple(map(slice, map(min, target.shape, values.shape)))

@@ -1,4 +1,4 @@
-"""An entry of the log: a group of requests, and the receipts of the group before.
+"""An entry of the log: a group of requests, and the receipts of earlier groups.
 
 A request is logged before it is applied, so what became of it is known only later. That is its receipt.
 """
@@ -6,7 +6,7 @@ A request is logged before it is applied, so what became of it is known only lat
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from msgspec import msgpack
+from msgspec import convert, msgpack
 
 from online.state.archive import StateError
 from online.storage.state import Receipt, State
@@ -21,10 +21,17 @@ Receipts = dict[int, Receipt]  # by place in the group; a request without one wa
 _PLAIN = Receipt()
 
 
+class Settled(NamedTuple):
+    """Groups up to `position` have been applied. Of those with receipts, it holds the ones not yet in the log."""
+
+    position: int
+    receipts: dict[int, Receipts]
+
+
 class Group(NamedTuple):
     time: float
     entries: list[Entry]
-    earlier: bytes | None  # the packed receipts of the group before; format 1 kept none
+    settled: Settled | None  # format 1 kept no receipts
 
 
 def pack_group(group: Group) -> bytes:
@@ -39,15 +46,7 @@ def unpack_group(data: bytes) -> Group:
         raise StateError(
             f"the log has format {parts[0]}, and this release reads up to {VERSION}; upgrade online"
         )
-    return Group(*parts[1:])
-
-
-def pack_receipts(receipts: Receipts) -> bytes:
-    return msgpack.encode(receipts) if receipts else b""
-
-
-def unpack_receipts(data: bytes) -> Receipts:
-    return msgpack.decode(data, type=Receipts) if data else {}
+    return Group(parts[1], parts[2], convert(parts[3], Settled))
 
 
 def apply_group(state: State, now: float, commands: list[Command]) -> tuple[list[Any], Receipts]:

@@ -1,7 +1,7 @@
 """A small file that says how far the log was answered.
 
 SQLite drops a damaged write-ahead log from the damage on, and says nothing. Only a note outside it can tell.
-It also holds the receipts of the last entry, until the next entry takes them into the log. It is never
+It also holds the latest receipts, until an entry takes them into the log. It is never
 flushed, so after a power loss it may be behind; if the log is flushed, it is never ahead.
 """
 
@@ -10,6 +10,10 @@ import struct
 from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
+
+from msgspec import msgpack
+
+from online.storage.journal import Receipts, Settled
 
 FILE_NAME = "state.answered"
 _HEAD = struct.Struct("<QdQI")  # then a checksum of these, then the receipts
@@ -20,7 +24,7 @@ log = logging.getLogger("online")
 class Mark(NamedTuple):
     position: int = 0
     time: float = 0.0
-    receipts: bytes | None = None
+    settled: Settled | None = None
 
 
 def read_mark(folder: Path) -> Mark:
@@ -32,7 +36,13 @@ def read_mark(folder: Path) -> Mark:
             log.warning("%s is damaged, so it cannot show whether the log is whole.", path)
         return Mark()
     position, time, size, checksum = _HEAD.unpack(head)
-    return Mark(position, time, rest[:size] if crc32(rest[:size]) == checksum else None)
+    if crc32(rest[:size]) != checksum:
+        return Mark(position, time)
+    return Mark(
+        position,
+        time,
+        Settled(position, msgpack.decode(rest[:size], type=dict[int, Receipts]) if size else {}),
+    )
 
 
 class Marker:
@@ -40,9 +50,10 @@ class Marker:
         (folder / FILE_NAME).touch(0o600)
         self._file = (folder / FILE_NAME).open("r+b", buffering=0)
 
-    def write(self, position: int, time: float, receipts: bytes) -> None:
+    def write(self, settled: Settled, time: float) -> None:
         """The head goes last, so a crash leaves it telling of the entry before."""
-        head = _HEAD.pack(position, time, len(receipts), crc32(receipts))
+        receipts = msgpack.encode(settled.receipts) if settled.receipts else b""
+        head = _HEAD.pack(settled.position, time, len(receipts), crc32(receipts))
         try:
             if receipts:
                 self._file.seek(_HEAD.size + 4)

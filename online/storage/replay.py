@@ -12,13 +12,14 @@ from online.state.replay import without_limits
 from online.storage import journal
 from online.storage.checkpoint import restore
 from online.storage.database import Database
-from online.storage.journal import Entry, Group, Parse
+from online.storage.journal import Entry, Group, Parse, Receipts
 from online.storage.losses import Losses
 from online.storage.mark import Mark
 from online.storage.state import Receipt, State
 
 # A stream of format 1 takes up to this many times the room now, and its log must still fit.
 FORMAT_1_GROWTH = 4
+RECEIPT_LAG = 2  # a group's receipts are in the next group or the one after
 
 log = logging.getLogger("online")
 
@@ -27,7 +28,7 @@ class Recovered(NamedTuple):
     state: State
     checkpointed: int  # the checkpoint's position in the log
     records: set[int]
-    receipts: bytes  # of the log's last entry
+    receipts: dict[int, Receipts]  # that the log may lack
 
 
 def recover(database: Database, mark: Mark, parse: Parse, blank: State, losses: Losses) -> Recovered:
@@ -48,19 +49,20 @@ def recover(database: Database, mark: Mark, parse: Parse, blank: State, losses: 
         return None
 
     first = position + 1 if records or not losses.found else last + 1
-    receipts, group = b"", read(first) if first <= last else None
-    roster = state.fleet.roster
-    roster.max_bytes *= FORMAT_1_GROWTH if database.version == 1 else 1
-    for number in range(first, last + 1):
-        following = read(number + 1) if number < last else None
-        known = following.earlier if following else mark.receipts if mark.position == number else None
-        if group:
-            receipts = _replay_unknown(state, group, parse) if known is None else known
-            if known is not None:
-                _replay(state, group, journal.unpack_receipts(known), parse, losses)
-        group = following
-    roster.max_bytes = state.fleet.settings.max_bytes
-    return Recovered(state, position, records, receipts)
+    settled, known = mark.settled or (0, {})
+    unlogged, ahead = dict(known), deque[Group | None]()
+    for reading in range(first, last + 1 + RECEIPT_LAG):
+        ahead.append(read(reading) if reading <= last else None)
+        if (later := ahead[-1]) and later.settled:
+            settled, known = max(settled, later.settled.position), known | later.settled.receipts
+        number = reading - RECEIPT_LAG
+        if number < first or not (group := ahead.popleft()):
+            continue
+        if group.settled and number <= settled:
+            _replay(state, group, known.pop(number, {}), parse, losses)
+        elif receipts := _replay_unknown(state, group, parse):
+            unlogged[number] = receipts
+    return Recovered(state, position, records, unlogged)
 
 
 def _note_missing_end(database: Database, mark: Mark, last: int, losses: Losses) -> None:
@@ -73,7 +75,7 @@ def _when(time: float) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
-def _replay(state: State, group: Group, receipts: journal.Receipts, parse: Parse, losses: Losses) -> None:
+def _replay(state: State, group: Group, receipts: Receipts, parse: Parse, losses: Losses) -> None:
     """Apply what was accepted the first time, and nothing else."""
     pairs = [(entry, receipts.get(place) or Receipt()) for place, entry in enumerate(group.entries)]
     pairs = [(entry, receipt) for entry, receipt in pairs if not receipt.refused]
@@ -107,12 +109,15 @@ def _again(parse: Parse, entry: Entry, receipt: Receipt, state: State) -> None:
         raise ValueError(f"{more:,} of its events are refused")
 
 
-def _replay_unknown(state: State, group: Group, parse: Parse) -> bytes:
+def _replay_unknown(state: State, group: Group, parse: Parse) -> Receipts:
     """A group without receipts, being unanswered or of format 1, is taken as if it had just come."""
     commands: list[Any] = [
         partial(lambda entry, state: parse(*entry)(state), entry) for entry in group.entries
     ]
+    roster = state.fleet.roster
+    roster.max_bytes *= 1 if group.settled else FORMAT_1_GROWTH
     results, receipts = journal.apply_group(state, group.time, commands)
+    roster.max_bytes = state.fleet.settings.max_bytes
     for place, ((kind, key, _), result) in enumerate(zip(group.entries, results, strict=True)):
         if isinstance(result, StateError):
             raise DamageError(str(result)) from result
@@ -124,4 +129,4 @@ def _replay_unknown(state: State, group: Group, parse: Parse) -> bytes:
                 "The logged %r request for %.60r of %s is refused, as it probably was then: %s",
                 *(kind, key, _when(group.time), f"{left_out:,} of its events" if left_out else result),
             )
-    return journal.pack_receipts(receipts)
+    return receipts

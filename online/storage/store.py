@@ -4,18 +4,18 @@ import asyncio
 import logging
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from online.state.archive import DamageError, StateError
 from online.storage import database, journal
 from online.storage import folder as folders
 from online.storage.database import Database
 from online.storage.ids import RecentIds
-from online.storage.journal import Command, Entry, Group, Parse
+from online.storage.journal import Command, Entry, Group, Parse, Settled
 from online.storage.losses import Losses
 from online.storage.mark import Marker, read_mark
 from online.storage.replay import recover
@@ -32,6 +32,18 @@ log = logging.getLogger("online")
 
 class WriteError(Exception):
     """The command could not be logged, and was not applied."""
+
+
+Request = tuple[Entry, Command, "asyncio.Future[Any]"]
+
+
+class Commit(NamedTuple):
+    """A group on its way to the log."""
+
+    requests: list[Request]
+    group: Group
+    size: int
+    fault: Awaitable[str | None]
 
 
 class Store:
@@ -51,7 +63,8 @@ class Store:
         self._kind = kind
         self.fault: str | None = None  # why the last commit failed
         self.commits = 0
-        self._queue: list[tuple[Entry, Command, asyncio.Future[Any]]] = []
+        self._queue: list[Request] = []
+        self._next: Commit | None = None
         self._wake = asyncio.Event()
         self._stopping = False
         self._thread = ThreadPoolExecutor(1, "online-database")
@@ -78,7 +91,7 @@ class Store:
                 if changed or not records or self.database.version < database.FORMAT_VERSION:
                     self.upkeep.checkpoint_now(self.state)
             self._marker = opened.enter_context(closing(Marker(folder)))
-            self._marker.write(self.upkeep.position, mark.time, self._receipts)
+            self._marker.write(self._settled(), mark.time)
             self.close = opened.pop_all().close
 
     def _adopt(self, settings: FleetSettings, id_window: int) -> bool:
@@ -120,11 +133,11 @@ class Store:
 
     async def run(self) -> None:
         try:
-            while self._queue or not self._stopping:
-                logged = await self._commit() if self._queue else 0
+            while self._queue or self._next or not self._stopping:
+                logged = await self._commit() if self._queue or self._next else 0
                 if step := self.upkeep.next_step(self.state, logged):
                     self.upkeep.finish_step(await self._write(step))
-                elif not self._queue and not self._stopping:
+                elif not (self._queue or self._next or self._stopping):
                     self._wake.clear()
                     await self._wake.wait()
             if self.upkeep.log_bytes:
@@ -136,42 +149,66 @@ class Store:
             self._thread.shutdown()
             self.close()
 
-    async def _commit(self) -> int:
+    def _settled(self) -> Settled:
+        return Settled(self.upkeep.position, dict(self._receipts))
+
+    def _begin_commit(self, number: int) -> Commit:
         size = count = 0
         while count < len(self._queue) and size < GROUP_BYTES:
             size += len(self._queue[count][0][2])
             count += 1
-        group, self._queue = self._queue[:count], self._queue[count:]
-        now = time.time()
-        data = journal.pack_group(Group(now, [entry for entry, _, _ in group], self._receipts))
-        fault = await self._write(lambda: self.database.append(self.upkeep.position + 1, data))
+        requests, self._queue = self._queue[:count], self._queue[count:]
+        group = Group(time.time(), [entry for entry, _, _ in requests], self._settled())
+        data = journal.pack_group(group)
+        return Commit(requests, group, len(data), self._write(lambda: self.database.append(number, data)))
+
+    async def _commit(self) -> int:
+        number = self.upkeep.position + 1
+        commit, self._next = self._next or self._begin_commit(number), None
+        fault = await commit.fault
         if fault and not self.fault:
             log.error("Events are refused until %s can be written: %s", self.database.path, fault)
         self.fault = fault
         if fault:
-            for _, _, future in group:
-                if not future.done():
-                    future.set_exception(
-                        WriteError(f"nothing was applied: the state cannot be saved ({fault})")
-                    )
+            refusal = f"nothing was applied: the state cannot be saved ({fault})"
+            _answer(commit.requests, [WriteError(refusal) for _ in commit.requests])
             return 0
         self.commits += 1
-        started = time.thread_time()
-        results, receipts = journal.apply_group(self.state, now, [command for _, command, _ in group])
-        self.upkeep.note_entry(len(data), time.thread_time() - started)
-        self._receipts = journal.pack_receipts(receipts)
-        self._marker.write(self.upkeep.position, now, self._receipts)
-        for (_, _, future), result in zip(group, results, strict=True):
-            failed = isinstance(result, Exception)
-            if failed and not isinstance(result, (ValueError, TypeError)):
-                self.upkeep.hurry()  # it may have been applied in part, and a replay would leave it out
-            if not future.done():
-                (future.set_exception if failed else future.set_result)(result)
-        return len(data)
+        for logged in commit.group.settled.receipts if commit.group.settled else ():
+            del self._receipts[logged]
+        if self._queue:  # the disk then works while this group is learnt
+            self._next = self._begin_commit(number + 1)
+        _answer(commit.requests, self._apply(commit, number))
+        return commit.size
 
-    async def _write(self, job: Callable[[], None]) -> str | None:
-        try:
-            await asyncio.get_running_loop().run_in_executor(self._thread, job)
-        except sqlite3.Error as error:
-            return str(error)
-        return None
+    def _apply(self, commit: Commit, number: int) -> list[Any]:
+        started, now = time.thread_time(), commit.group.time
+        results, receipts = journal.apply_group(
+            self.state, now, [command for _, command, _ in commit.requests]
+        )
+        self.upkeep.note_entry(commit.size, time.thread_time() - started)
+        if receipts:
+            self._receipts[number] = receipts
+            # A command that broke may have been applied in part, and a replay would leave it out.
+            if any(isinstance(r, Exception) and not isinstance(r, (ValueError, TypeError)) for r in results):
+                self.upkeep.hurry()
+        self._marker.write(self._settled(), now)
+        return results
+
+    def _write(self, job: Callable[[], None]) -> Awaitable[str | None]:
+        """Start the job at once, in the database's thread. It gives why it failed, if it did."""
+
+        def attempt() -> str | None:
+            try:
+                job()
+            except sqlite3.Error as error:
+                return str(error)
+            return None
+
+        return asyncio.get_running_loop().run_in_executor(self._thread, attempt)
+
+
+def _answer(requests: list[Request], results: list[Any]) -> None:
+    for (_, _, future), result in zip(requests, results, strict=True):
+        if not future.done():
+            (future.set_exception if isinstance(result, Exception) else future.set_result)(result)

@@ -127,6 +127,3 @@ def changed(saved: Kind, wanted: dict[str, Any], name: str, learnt: bool = True)
         if (was := getattr(saved, setting)) != (now := getattr(stated, setting)):
             raise StateError(f"{name} was saved with {setting} = {was!r}, not {now!r}")
     return stated
-
-
-require_same = changed

@@ -12,6 +12,7 @@ from msgspec.structs import asdict
 
 from online.service import commands
 from online.state.archive import StateError
+from online.storage import store as stores
 from online.storage import upkeep
 from online.storage.database import FILE_NAME, FORMAT_VERSION
 from online.storage.ids import SEGMENT_IDS, RecentIds, digest_of
@@ -115,6 +116,35 @@ def test_a_crash_before_any_write_recovers_every_bit(tmp_path, small_steps, sett
     assert len(crashes) > 30
     for folder, expected in [*crashes, (tmp_path / "live", whole(store.state))]:
         assert whole(recovered(folder, **settings)) == expected
+
+
+def test_a_crash_among_overlapping_commits_recovers_every_bit(tmp_path, monkeypatch):
+    """The next group is being written while one is learnt, so a crash may find it in the log, unanswered."""
+    monkeypatch.setattr(stores, "GROUP_BYTES", 100)
+    store, states, crashes = open_store(tmp_path / "live", checkpoint_bytes=1 << 30, max_streams=9), {}, []
+    apply = store._apply
+
+    def apply_then_crash(commit, number):
+        results = apply(commit, number)
+        states[number] = whole(store.state)
+        if number % 5 == 0:
+            store._thread.submit(int).result()
+            crashes.append(
+                (shutil.copytree(tmp_path / "live", tmp_path / str(number)), number + bool(store._next))
+            )
+        return results
+
+    async def main():
+        answers = [store.submit(entry, commands.parse(*entry)) for entry in mixed_entries(6, 150)]
+        store.stop()
+        await asyncio.gather(store.run(), *answers, return_exceptions=True)
+
+    store._apply = apply_then_crash
+    asyncio.run(main())
+    assert sum(number % 5 == 1 for _, number in crashes) > 8
+    for folder, number in crashes:
+        for _ in range(2):
+            assert whole(recovered(folder, max_streams=9)) == states[number]
 
 
 def test_failed_writes_apply_nothing_and_lose_nothing(tmp_path, small_steps):

@@ -10,6 +10,7 @@ from online.kernels.compiler.jit import entry
 from online.kernels.compiler.records import (
     Below,
     Flag,
+    If,
     Integers,
     Matrix,
     Record,
@@ -129,3 +130,38 @@ def test_compiled_code_and_python_agree_on_singles_and_integers():
     assert (larger.slots, larger.ring[10], larger.visits.tolist()) == (21, np.float32(0.1), [0, 2, 3])
     assert np.isnan(larger.ring[11:]).all()
     assert np.argwhere(larger.grid).tolist() == [[2, 10]]
+
+
+class Sometimes(Record):
+    first: float
+    after: Annotated[After, If("there")]
+    last: Annotated[Vector, "width"]
+
+
+@entry("float64(float64[::1])")
+def reach_in(words):
+    after = Sometimes(words).after
+    after.moved.table[1][2] = 9.0
+    return after.rate
+
+
+def test_an_optional_record_takes_room_only_if_it_is_there():
+    absent, sizes = Sometimes.allocate(width=3, ring=99), {"there": 1, "width": 3, "ring": 2}
+    assert absent.after is None
+    assert len(absent.words) <= 16
+    present = Sometimes.allocate(**sizes)
+    present.last[:] = 1, 2, 3
+    assert (reach_in.call(present.words), present.after.season.slots) == (0.25, 2)
+    wider = Sometimes.allocate(there=1, width=9, ring=1)
+    for copy in (wider, absent):
+        copy.copy_from(present)
+        assert copy.last[:3].tolist() == [1, 2, 3]
+    assert (wider.after.moved.table[1, 2], wider.after.season.slots, absent.after) == (9, 1, None)
+
+    saved = describe(Sometimes)
+    older = Decoder(Sometimes, saved | {"fields": [["was", "f8"], *saved["fields"][1:]]})
+    assert Sometimes(older.decode(present.words, sizes)[0]).after.moved.table[1, 2] == 9
+    assert Sometimes(older.decode(absent.words, {"width": 3, "ring": 99})[0]).after is None
+    present.after.on = 2
+    with pytest.raises(ValueError, match=r"after\.on is 2"):
+        Decoder(Sometimes, saved).decode(present.words, sizes)

@@ -70,7 +70,7 @@ def _get(context: Any, builder: Any, kind: RecordType, record: Any, name: str) -
     data = _address(builder, record, field.offset, field.kind is int)
     if field.kind in (int, float):
         return builder.load(data)
-    if field.sized:
+    if field.sized or field.condition:
         data = builder.gep(data, [builder.load(_address(builder, record, field.offset, True))], inbounds=True)
     if field.shape:
         data = builder.bitcast(data, context.get_value_type(_ELEMENTS[field.dtype]).as_pointer())

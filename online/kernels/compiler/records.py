@@ -9,6 +9,7 @@ A record is declared once, as a class with annotations::
         factor: Annotated[Matrix, "width", "width"]   # sized when the record is allocated
         width: Annotated[int, Size("width")]          # always holds that size
         pivot: Annotated[int, Below("width")]         # a range, which saved state must keep to
+        extra: Annotated[Extra, If("wide")]           # takes no room, and is not to be touched, at size 0
 
 Python and compiled code read the same fields by the same names. A sized field holds the distance to its data,
 so one compiled kernel serves every width, and a copy of the words is a copy of the state. Compiled code sees
@@ -34,6 +35,7 @@ Integers: TypeAlias = NDArray[np.int64]
 Singles: TypeAlias = NDArray[np.float32]  # read one as `np.float64(singles[i])`, or the JIT changes the bits
 
 SPAN_WORDS = 4  # a sized field holds the distance to its data, a padded row's length, its rows and columns
+OPTIONAL = "if"  # the type of a field that holds the distance to an optional record, whose fields follow it
 PER_WORD = {"f8": 1, "i8": 1, "f4": 2}
 _TYPES: dict[Any, str] = {int: "i8", Integers: "i8", Singles: "f4"}
 
@@ -66,12 +68,20 @@ class Size(Within):
         super().__init__(name, name)
 
 
+class If(NamedTuple):
+    """A nested record that is there only if this size is not 0. Otherwise Python reads it as None."""
+
+    size: str
+
+
 Flag: TypeAlias = Annotated[int, Within(0, 1)]
 Count: TypeAlias = Annotated[int, Within(0, 2**62)]
 
 
 def _own_words(dtype: str, shape: Sequence[int | str]) -> int:
     """What a field takes among the fixed fields."""
+    if dtype == OPTIONAL:
+        return 1
     if any(isinstance(size, str) for size in shape):
         return SPAN_WORDS
     return -(-prod(cast(Sequence[int], shape)) // PER_WORD[dtype])
@@ -85,12 +95,15 @@ class Field:
         self.kind, *extras = get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
         self.nested = isinstance(self.kind, type) and issubclass(self.kind, Record)
         # A nested record may take a size under another name: Annotated[Fit, {"rows": "ledger_rows"}].
-        self.renames: dict[str, str] = extras[0] if self.nested and extras else {}
+        self.renames: dict[str, str] = next((extra for extra in extras if isinstance(extra, dict)), {})
+        self.condition = next((extra.size for extra in extras if isinstance(extra, If)), None)
         self.range = next((extra for extra in extras if isinstance(extra, Within)), None)
         self.shape: tuple[Any, ...] = () if self.nested else tuple(e for e in extras if e is not self.range)
-        self.dtype = _TYPES.get(self.kind, "f8")
+        self.dtype = OPTIONAL if self.condition else _TYPES.get(self.kind, "f8")
         self.sized = any(isinstance(size, str) for size in self.shape)
-        self.words: int = self.kind.WORDS if self.nested else _own_words(self.dtype, self.shape)
+        self.words: int = (
+            self.kind.WORDS if self.nested and not self.condition else _own_words(self.dtype, self.shape)
+        )
 
     def __get__(self, record: "Record", owner: type) -> Any:
         if record is None:
@@ -100,6 +113,9 @@ class Field:
             return words[at] if record.padded else words.item(at)  # only numpy's floats divide by zero
         if self.kind is int:
             return words.view(np.int64).item(at)
+        if self.condition:
+            distance = words.view(np.int64).item(at)
+            return self.kind(words, at + distance, record.padded) if distance else None
         if self.nested:
             return self.kind(words, at, record.padded)
         if not self.sized:
@@ -146,19 +162,24 @@ class Record:
         words[:] = 0
         words.view(np.int64)[plan.span_positions] = plan.span_values
         for name, default in _defaults(record):
-            plan.places[name].of(words)[...] = default
+            if place := plan.places.get(name):
+                place.of(words)[...] = default
         return cls(words)
 
     def copy_from(self, source: "Record") -> None:
-        """Take the values of a record of the same class. Arrays that are larger here keep their other values."""
+        """Take the values of a record of the same class. Of two arrays, the part that both have."""
         record: Any = type(self)
         head, kept = self.words[self.start : self.start + self.WORDS], layout(record).span_positions
         mine = head[kept]
         head[:] = source.words[source.start : source.start + self.WORDS]
         head[kept] = mine
-        for at, dtype in _spans(record):
-            old = _span(source, at, dtype)
-            _span(self, at, dtype)[: len(old), : old.shape[1]] = old
+        for name, at, dtype in _spans(record):
+            if dtype != OPTIONAL:
+                new, old = _span(self, at, dtype), _span(source, at, dtype)
+                shared = tuple(map(slice, map(min, new.shape, old.shape)))
+                new[shared] = old[shared]
+            elif (part := find(self, name)) and (original := find(source, name)):
+                part.copy_from(original)
 
     def is_sound(self, sizes: Mapping[str, int]) -> bool:
         """Override it if kernels rely on a relation between fields, which no range can state."""
@@ -188,38 +209,46 @@ def _padded(size: int, lanes: int) -> int:
     return -(-size // lanes) * lanes
 
 
-class Part(NamedTuple):
-    """A record within a record. `path` is empty or ends in a dot."""
+def find(record: Record | None, path: str) -> Any:
+    """The field or the nested record of this dotted name. None if it is in an optional record that is absent."""
+    for name in filter(None, path.split(".")):
+        record = None if record is None else getattr(record, name)
+    return record
 
-    path: str
-    start: int
-    record: type[Record]
 
-
-def parts(record: type[Record], path: str = "", start: int = 0) -> Iterator[Part]:
-    """The nested records, each after its own, and then the record itself."""
+def parts(record: type[Record], path: str = "") -> Iterator[tuple[str, type[Record]]]:
+    """The nested records, each after its own, and then the record itself. A path is empty or ends in a dot."""
     for name, field in record.FIELDS.items():
         if field.nested:
-            yield from parts(field.kind, f"{path}{name}.", start + field.offset)
-    yield Part(path, start, record)
+            yield from parts(field.kind, f"{path}{name}.")
+    yield path, record
 
 
 def _walk(
     record: type[Record], path: str = "", start: int = 0, renames: Mapping[str, str] = {}
 ) -> Iterator[tuple[str, int, Field, Mapping[str, str]]]:
     for name, field in record.FIELDS.items():
+        at = -1 if start < 0 else start + field.offset
+        if field.condition or not field.nested:
+            yield path + name, at, field, renames
         if field.nested:
             inner = {**renames, **{old: renames.get(new, new) for old, new in field.renames.items()}}
-            yield from _walk(field.kind, f"{path}{name}.", start + field.offset, inner)
-        else:
-            yield path + name, start + field.offset, field, renames
+            yield from _walk(field.kind, f"{path}{name}.", -1 if field.condition else at, inner)
 
 
 @cache
 def leaves(record: Any) -> list[tuple[str, int, Field, tuple[Any, ...]]]:
-    """Every field that is not itself a record: its dotted name, position, description and shape."""
+    """Every field that is not itself a record: its dotted name, position, description and shape.
+
+    An optional record is listed too, with its size as its shape. Its own fields have the position -1.
+    """
     return [
-        (name, at, field, tuple(renames.get(size, size) for size in field.shape))
+        (
+            name,
+            at,
+            field,
+            tuple(renames.get(size, size) for size in field.shape or filter(None, [field.condition])),
+        )
         for name, at, field, renames in _walk(record)
     ]
 
@@ -235,8 +264,8 @@ def ranges(record: type[Record], sizes: Mapping[str, int]) -> Iterator[tuple[str
 
 
 @cache
-def _spans(record: Any) -> list[tuple[int, str]]:
-    return [(at, field.dtype) for _, at, field, _ in leaves(record) if field.sized]
+def _spans(record: Any) -> list[tuple[str, int, str]]:
+    return [(name, at, f.dtype) for name, at, f, _ in leaves(record) if at >= 0 and (f.sized or f.condition)]
 
 
 @cache
@@ -273,26 +302,36 @@ class Layout(NamedTuple):
 
 def lay_out(fields: Sequence[Sequence[Any]], sizes: Mapping[str, int], lanes: int = LANES) -> Layout:
     """Place fields, each a name, a type and a shape: the fixed ones in order, then the sized arrays."""
-    end = _padded(sum(_own_words(dtype, shape) for _, dtype, *shape in fields), lanes)
-    at, positions, values, places = 0, list[int](), list[int](), {}
-    for name, dtype, *declared in fields:
-        per_word, shape = (
-            PER_WORD[dtype],
-            tuple(sizes.get(s, 0) if isinstance(s, str) else s for s in declared),
-        )
-        if any(isinstance(size, str) for size in declared):
-            *rows, stride = (
-                _padded(size, lanes * per_word) if isinstance(named, str) else size
-                for size, named in zip(shape, declared, strict=True)
-            )
-            positions += range(at, at + SPAN_WORDS)
-            values += [end - at, stride, prod(shape[:-1]), shape[-1]]
-            places[name] = Place(dtype, end * per_word, stride, shape)
-            end += stride * prod(rows) // per_word
-        else:
-            places[name] = Place(dtype, at * per_word, shape[-1] if shape else 1, shape)
-        at += _own_words(dtype, declared)
-    return Layout(end, np.array(positions, np.int64), np.array(values, np.int64), places, at)
+    spans, places = dict[int, int](), dict[str, Place]()
+
+    def place_record(fields: Sequence[Sequence[Any]], at: int) -> tuple[int, int]:
+        """Returns the ends of its fixed fields and of its arrays."""
+        optional = tuple(f"{name}." for name, dtype, *_ in fields if dtype == OPTIONAL)
+        own = [field for field in fields if not field[0].startswith(optional)]
+        end = at + _padded(sum(_own_words(dtype, shape) for _, dtype, *shape in own), lanes)
+        for name, dtype, *declared in own:
+            shape = tuple(sizes.get(size, 0) if isinstance(size, str) else size for size in declared)
+            if dtype == OPTIONAL:
+                spans[at] = end - at if shape[0] else 0
+                if shape[0]:
+                    _, end = place_record([field for field in fields if field[0].startswith(f"{name}.")], end)
+            elif any(isinstance(size, str) for size in declared):
+                *rows, stride = (
+                    _padded(size, lanes * PER_WORD[dtype]) if isinstance(named, str) else size
+                    for size, named in zip(shape, declared, strict=True)
+                )
+                spans.update(enumerate([end - at, stride, prod(shape[:-1]), shape[-1]], at))
+                places[name] = Place(dtype, end * PER_WORD[dtype], stride, shape)
+                end += stride * prod(rows) // PER_WORD[dtype]
+            else:
+                places[name] = Place(dtype, at * PER_WORD[dtype], shape[-1] if shape else 1, shape)
+            at += _own_words(dtype, declared)
+        return at, end
+
+    fixed, words = place_record(fields, 0)
+    return Layout(
+        words, np.array(list(spans), np.int64), np.array(list(spans.values()), np.int64), places, fixed
+    )
 
 
 @cache
@@ -305,7 +344,9 @@ def fields_of(record: Any) -> list[list[Any]]:
 def layout(record: Any, **sizes: int) -> Layout:
     plan = lay_out(fields_of(record), sizes)
     held = [
-        (plan.places[name].first, size) for name, of, size, _ in ranges(record, sizes) if type(of) is Size
+        (plan.places[name].first, size)
+        for name, of, size, _ in ranges(record, sizes)
+        if type(of) is Size and name in plan.places
     ]
     positions, values = np.array(held, np.int64).reshape(-1, 2).T
     return plan._replace(

@@ -9,6 +9,7 @@ import msgspec
 from online.kernels.event import Served
 from online.state.codec import Decoder
 from online.tracking.fleet.pending import EarlyLabel, Name, Outcome, Ticket
+from online.tracking.fleet.windows import Window
 from online.tracking.status import STALE_SECONDS
 
 
@@ -34,7 +35,7 @@ class Contents(msgspec.Struct):
     controls: list[tuple[str, dict[str, Any]]] = []
     absent: list[tuple[str, float]] = []
     early: list[tuple[Name, EarlyLabel]] = []
-    ignored: list[tuple[str, Any, Any]] = []
+    ignored: list[Window] = []
 
     def keep_only(self, keys: Container[str]) -> None:
         """Leave out the other streams, and their waiting predictions."""

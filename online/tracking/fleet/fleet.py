@@ -3,21 +3,24 @@
 import os
 from collections.abc import Callable
 from functools import partial
-from math import isfinite, nan
+from math import inf
 from typing import Any
 
 import numpy as np
 
-from online.features.inputs import Labels, labels_of, version_code
+from online.features.inputs import Labels, labels_of, offset_of, version_code
+from online.features.packing import Workspace
 from online.features.schema import as_number, plain_text
 from online.kernels import batch
 from online.kernels.compiler.records import Matrix, Vector
 from online.kernels.predict.lags import WEEK
 from online.tracking.alerts.model import Alert
+from online.tracking.calendar import period
 from online.tracking.fleet.batch import AlertChange, FleetBatch
-from online.tracking.fleet.pending import EarlyLabel, Name, Outcome, Ticket
-from online.tracking.fleet.roster import text_of
+from online.tracking.fleet.pending import EarlyLabel, Name, Outcome, Ticket, or_nan, or_none
+from online.tracking.fleet.roster import bytes_at, text_of
 from online.tracking.fleet.saved import SavedFleet
+from online.tracking.forecast import Forecast
 from online.tracking.intervals import checked_level, interval_of
 from online.tracking.monitor import checked_callback, notify
 from online.tracking.streams import FirstEvent, open_stream
@@ -147,11 +150,36 @@ class Fleet(SavedFleet):
             if name in self.pending.tickets:
                 outcome, changes = "scored", self._score_label(name, y, now)
             elif outcome == "unknown":
-                self.pending.hold(name, EarlyLabel(now, y if isfinite(y) else None))
+                self.pending.hold(name, EarlyLabel(now, or_none(y)))
             self.counts[f"{outcome}_labels"] += 1
         if changes:
             notify(self.on_alert, changes)
         return outcome
+
+    def forecast(self, key: Any, times: Any, level: float = 0.9) -> Forecast:
+        """`Monitor.forecast` on the key's stream."""
+        with self.lock:
+            twin = self.tracker(key).copy(Workspace())
+        return twin.forecast(times, level)
+
+    def ignore(self, pattern: str, start: Any, end: Any) -> None:
+        """`Monitor.ignore` on every stream whose key matches the pattern, also on those that come later."""
+        window, changes = (pattern, *period(start, end)), []
+        with self.lock:
+            keys, now, roster = self.matching(pattern), self.clock(), self.roster
+            if window in self._ignored:
+                return
+            if keys != [text_of("a key pattern", pattern)]:  # or it names one stream, which now holds it
+                self._ignored.make_room(now)
+                self._ignored.add(window)
+                self._blanks.clear()
+            for key in keys:
+                slot, tracker = roster.slots[key], self.tracker(key)
+                before = bytes_at(tracker.state.sizes)
+                changes += [(key, alert) for alert in tracker.ignore(*window[1:], now)]
+                roster.bytes += bytes_at(tracker.state.sizes) - before
+                roster.moved.add(slot)
+        notify(self.on_alert, changes)
 
     def _score_label(self, name: Name, y: float, now: float) -> list[tuple[str, Alert]]:
         self.pending.tickets[name].lay_out(self._workspace.event)
@@ -165,11 +193,13 @@ class Fleet(SavedFleet):
 
     def _blank(self, key: str, first_event: FirstEvent) -> Tracker:
         """A stream that has seen nothing, to copy or to ask."""
-        settings = self._settings_of(key)
-        if (case := (id(settings), first_event)) not in self._blanks:
-            self._blanks[case] = Tracker(
-                settings, open_stream(settings, first_event, None, self._workspace), first_event.watching
-            )
+        settings, periods = self._settings_of(key), self._ignored.periods_of(key)
+        if (case := (id(settings), first_event, periods)) not in self._blanks:
+            state = open_stream(settings, first_event, None, self._workspace)
+            blank = Tracker(settings, state, first_event.watching)
+            for each in periods:
+                blank.ignore(*each)
+            self._blanks[case] = blank
         return self._blanks[case]
 
     def _blank_for_event(self, key: Any, x: Any, prediction: Any, time: Any) -> Tracker:
@@ -219,14 +249,15 @@ class Fleet(SavedFleet):
             if name is None or pending.closed.get(name) == "duplicate":
                 tracker, name = self._asked(key, x, prediction, time), None
                 tracker.serve(x, prediction, time)
+                if far := tracker.far_forecast(x, time, level or 0.9):
+                    return far[0], far[1:]
             else:
                 now = self._tick()
                 tracker = self._issue(name, x, prediction, time, version, now)
             served = self._workspace.event.served
             answer = served.prediction, level and interval_of(tracker.stream, served, level)
             if name and name in pending.early:
-                y = pending.claim(name).y
-                changes += self._score_label(name, nan if y is None else y, now)
+                changes += self._score_label(name, or_nan(pending.claim(name).y), now)
                 self.counts.update(("scored_labels", "early_labels"))
         if changes:
             notify(self.on_alert, changes)
@@ -241,10 +272,14 @@ class Fleet(SavedFleet):
             return self.tracker(name[0])
         slot, _ = self._admit(name[0], x, prediction, time, now, lambda t: t.serve(x, prediction, time, True))
         tracker, event = self.roster.trackers[slot], self._workspace.event
+        if far := tracker.far_forecast(x, time):
+            lower, upper = interval_of(tracker.stream, event.served, 0.9)
+            event.served.prediction = far[0]
+            event.served.scale *= (far[2] - far[1]) / (upper - lower) if 0 < upper - lower < inf else 1
         event.served.number = pending.issued = pending.issued + 1
         if pending.witness:
             pending.witness(name, event.served)
-        pending.add(name, Ticket.take(event, tracker.state.sizes["width"], now, code))
+        pending.add(name, Ticket.take(event, tracker.state.sizes["width"], now, code, offset_of(time)))
         self.roster.arrive(slot, now, self.roster.last_served)
         return tracker
 

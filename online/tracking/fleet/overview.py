@@ -15,12 +15,14 @@ from online.kernels import survey
 from online.kernels.compiler.records import Matrix
 from online.kernels.detect.incident import SPIKE
 from online.tracking.alerts.model import kinds_in
+from online.tracking.fleet.roster import longest_wait
 from online.tracking.fleet.state import FleetState
 from online.tracking.fleet.totals import counters
 from online.tracking.monitor import Monitor
 from online.tracking.status import ALERTING, NO_DATA, OK, STATUSES, Status, is_stale, status_code, usual_gap
 
 LOCATED_AT_ONCE = 1000
+LATELY_SECONDS = 86_400.0  # whoever comes to look at last night's page should find its stream
 
 
 class StreamSummary(BaseModel):
@@ -55,13 +57,17 @@ class Overview:
     ) -> None:
         self.keys, self._labels = keys, labels
         first_seen, self.last_seen, last_served, _ = times
-        self.last_time = figures[survey.LAST_TIME]  # of the latest event; NaN without times
+        self.first_time, self.last_time = figures[[survey.FIRST_TIME, survey.LAST_TIME]]  # NaN without times
+        self.value, self.expected = figures[[survey.VALUE, survey.EXPECTED]]
+        self.band_lower, self.band_upper = figures[[survey.BAND_LOWER, survey.BAND_UPPER]]
+        self.watching = figures[survey.WATCHING] > 0
+        self.incident_age = figures[survey.INCIDENT_AGE]  # since the last one ended; NaN if none has
         # For a stream that serves predictions with ids: seconds since its last label, if one has waited since.
         waited = np.where(last_served > self.last_seen, now - self.last_seen, 0.0)
         self.label_wait = np.where(last_served > 0, waited, np.nan)
         last_active = np.maximum(self.last_seen, last_served)
         gap = usual_gap(figures[survey.TIME_SPAN], last_active - first_seen, figures[survey.EVENTS])
-        stale = is_stale(now - last_active, stale_after, gap)
+        stale = is_stale(now - last_active, stale_after, gap, wait := longest_wait(times))
         self.share, self.fired = figures[survey.SHARE], figures[survey.FIRED :]
         self.events, self.skipped, self.firing, paging = figures[
             [survey.EVENTS, survey.SKIPPED, survey.FIRING, survey.PAGING]
@@ -70,7 +76,7 @@ class Overview:
             stale, figures[survey.SKIPPED_RUN], self.firing, self.events, figures[survey.WARMUP]
         )
         # A stream whose events had ended before we first heard of it, as in a backfill, has not stalled.
-        dead = is_stale(first_seen - self.last_time, stale_after, gap) & (last_served == 0)
+        dead = is_stale(first_seen - self.last_time, stale_after, gap, wait) & (last_served == 0)
         unlabelled = (last_served > 0) & ~stale & (self.events + self.skipped == 0)
         self.stalled = (self.status == NO_DATA) & ~dead & ~unlabelled
         # Only events resolve an alert, so a stream that fell silent while it paged would page for ever.
@@ -86,14 +92,23 @@ class Overview:
 
     @cached_property
     def ranking(self) -> Any:
-        """Slots, worst first: paging, firing, only a spike, stalled, ok, warming up, without data all along.
+        """Slots, worst first: paging, firing, only a spike, stalled, lately recovered, ok, warming up, dead.
 
-        Then by correctable share.
+        The lately recovered go by how lately, and the others by correctable share.
         """
-        alerting = self.status == ALERTING
-        conditions = [self.paging > 0, alerting & (self.firing != SPIKE), alerting, self.stalled]
-        tier = np.select([*conditions, self.status == OK, self.status != NO_DATA], range(6), 6)
-        return np.argsort(2 * tier - np.nan_to_num(self.share).clip(0, 1), kind="stable")
+        alerting, ok = self.status == ALERTING, self.status == OK
+        recovered = ok & (self.incident_age < LATELY_SECONDS)
+        conditions = [
+            self.paging > 0,
+            alerting & (self.firing != SPIKE),
+            alerting,
+            self.stalled,
+            recovered,
+            ok,
+        ]
+        tier = np.select([*conditions, self.status != NO_DATA], range(7), 7)
+        weight = np.where(recovered, 1 - self.incident_age / LATELY_SECONDS, np.nan_to_num(self.share))
+        return np.argsort(2 * tier - weight.clip(0, 1), kind="stable")
 
     def statuses(self) -> dict[Status, int]:
         return dict(zip(STATUSES, np.bincount(self.status, minlength=len(STATUSES)).tolist(), strict=True))
@@ -156,7 +171,7 @@ def overview(fleet: FleetState) -> Overview:
 def overview_of_monitor(monitor: Monitor, key: str, labels: dict[str, str]) -> Overview:
     """A monitor as a fleet of one stream. Before its first event, it was last seen when it was made."""
     run, figures = survey.survey.call, np.zeros((survey.FIGURES, 1))
-    figures[[survey.SHARE, survey.LAST_TIME]] = np.nan
+    figures[survey.SHARE : survey.FIRED] = np.nan
     with monitor._workspace.lock:
         times = np.array([[monitor._first_seen], [monitor.last_seen or monitor._first_seen], [0.0], [np.inf]])
         if tracker := monitor._tracker:

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
-from math import isnan, nan
+from math import isfinite, nan
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -20,6 +20,15 @@ TICKET_BYTES = 200  # and to a ticket's words
 EARLY_SECONDS = 3600.0  # that a label waits for its prediction, if there is no `label_timeout`
 
 
+def or_none(number: float) -> float | None:
+    """JSON has no NaN or infinity."""
+    return number if isfinite(number) else None
+
+
+def or_nan(number: float | None) -> float:
+    return nan if number is None else number
+
+
 class Ticket(NamedTuple):
     """All that was known and served when a prediction was made."""
 
@@ -28,12 +37,13 @@ class Ticket(NamedTuple):
     version: float
     words: bytes  # a `Served`, then the event's columns
     shadows: tuple[tuple[str, float | None], ...] = ()  # other versions' names and predictions
+    offset: float | None = None  # of its time from UTC
 
     @classmethod
-    def take(cls, event: Event, width: int, made: float, version: float) -> "Ticket":
+    def take(cls, event: Event, width: int, made: float, version: float, offset: float) -> "Ticket":
         start = event.served.start
         words = event.words[start : start + Served.WORDS].tobytes() + event.raw[:width].tobytes()
-        return cls(made, None if isnan(event.time) else event.time, version, words)
+        return cls(made, or_none(event.time), version, words, (), or_none(offset))
 
     @property
     def width(self) -> int:
@@ -47,7 +57,7 @@ class Ticket(NamedTuple):
         raw[:] = ABSENT
         raw[: self.width] = words[Served.WORDS :]
         event.given, event.version = event.served.prediction, self.version
-        event.time = nan if self.time is None else self.time
+        event.time = or_nan(self.time)
 
 
 class EarlyLabel(NamedTuple):

@@ -1,7 +1,6 @@
 """Which settings each key's stream has."""
 
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from typing import Any
 
 from online.tracking.settings import FleetSettings, Settings, validated
@@ -20,12 +19,14 @@ class Rules:
 
     def __init__(self, settings: FleetSettings) -> None:
         self._fleet = settings
-        self._of_case = lru_cache(maxsize=None)(self._combine)  # so that streams share one object
+        self._known: dict[tuple[Any, ...], Settings] = {}  # so that streams share one object
 
     def settings_of(self, key: str, controls: dict[str, Any]) -> Settings:
         patterns = self._fleet.overrides
         pattern = next((each for each in patterns if fnmatchcase(key, each)), None) if patterns else None
-        return self._of_case(pattern, *controls.items())
+        if (case := (pattern, *controls.items())) not in self._known:
+            self._known[case] = self._combine(*case)
+        return self._known[case]
 
     def _combine(self, pattern: str | None, *controls: tuple[str, Any]) -> Settings:
         overridden = self._fleet.overrides[pattern] if pattern is not None else {}

@@ -96,7 +96,7 @@ class SavedFleet(FleetState):
                 counts=dict(self.counts),
                 rate=(self._rate[0], self._rate[1], self._rate[2]),
                 swept=self._swept,
-                ignored=list(self._ignored),
+                ignored=self._ignored.listed(),
             )
 
     def histories(self) -> dict[str, bytes]:
@@ -144,7 +144,8 @@ class SavedFleet(FleetState):
         )
         self.counts.update(contents.counts)
         self._rate, self._swept = list(contents.rate), contents.swept
-        self._ignored += [window for window in contents.ignored if window not in self._ignored]
+        for window in contents.ignored:
+            self._ignored.add(window)
         if self.recorder:
             for key, data in histories.items():
                 self.recorder.restore(key, data)

@@ -1,8 +1,11 @@
 """What a fleet holds, and how it is read, configured and retired."""
 
 import time as clock
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +16,14 @@ from online.tracking import saving
 from online.tracking.alerts.model import Alert
 from online.tracking.fleet.pending import Pending
 from online.tracking.fleet.recorder import Recorder
-from online.tracking.fleet.roster import Roster, text_of
+from online.tracking.fleet.roster import Roster, longest_wait, text_of
 from online.tracking.fleet.rules import Rules, checked_controls
 from online.tracking.fleet.tags import MAX_LABELS as MAX_LABELS
 from online.tracking.fleet.tags import NO_TAGS, TagBook, checked_labels
 from online.tracking.fleet.totals import counters_of
+from online.tracking.fleet.windows import Windows
 from online.tracking.report.report import Report, report_of
 from online.tracking.settings import FleetSettings, Settings, validated
-from online.tracking.streams import FirstEvent
 from online.tracking.tracker import Tracker
 
 ABSENT_SECONDS = 86_400.0  # that labels wait for their stream's first event, if there is no `expire_after`
@@ -39,12 +42,13 @@ class FleetState:
         self.roster = Roster(self.settings.max_streams, self.settings.max_bytes)
         self.pending = Pending(self.roster, self.settings.max_pending, self.settings.label_timeout)
         self._workspace = Workspace()
-        self._workspace.require_room = self.roster.require_room
-        self._workspace.may_resize = self.roster.may_resize
+        roster = weakref.proxy(self.roster)  # or a dropped fleet would be a cycle, and keep its memory
+        self._workspace.require_room = partial(Roster.require_room, roster)
+        self._workspace.may_resize = partial(Roster.may_resize, roster)
         self.lock = self._workspace.lock
         self._tags, self._rules = TagBook(self.roster), Rules(self.settings)
-        self._blanks: dict[tuple[int, FirstEvent], Tracker] = {}
-        self._ignored: list[tuple[str, Any, Any]] = []
+        self._blanks: dict[tuple[Any, ...], Tracker] = {}
+        self._ignored = Windows()
         self._rate = [0.0, 0.0, 0.0]  # when counting began, the events since, and the last full period's rate
         self._swept = 0.0
         self._budgeted = -1  # the number of streams that the page budget was last shared among
@@ -62,6 +66,12 @@ class FleetState:
         with self.lock:
             return list(self.roster.keys)
 
+    def matching(self, pattern: str) -> list[str]:
+        """The keys that match a pattern such as checkout-*."""
+        if not isinstance(pattern, str):
+            raise TypeError(f"a key pattern must be text, such as checkout-*, not {pattern!r:.60}")
+        return [key for key in self.keys() if fnmatchcase(key, pattern)]
+
     @property
     def nbytes(self) -> int:
         """What counts against `max_bytes`: streams, labels and waiting predictions."""
@@ -76,7 +86,8 @@ class FleetState:
             slot, roster = self._slot(key), self.roster
             tracker = roster.trackers[slot]
             state = tracker.state.copy(self._workspace)
-            stale = tracker.is_stale(roster.first_seen[slot], roster.last_active(slot), self.clock())
+            wait = longest_wait(roster.times[:, slot])
+            stale = tracker.is_stale(roster.first_seen[slot], roster.last_active(slot), self.clock(), wait)
         return report_of(state, tracker.settings, stale)
 
     def alerts(self, key: Any) -> list[Alert]:

@@ -1,6 +1,5 @@
 """A fleet's totals, which never fall: it keeps what a stream had counted when it removes the stream."""
 
-from itertools import zip_longest
 from typing import Any
 
 from online.kernels.compiler.records import Vector
@@ -9,7 +8,7 @@ from online.tracking.tracker import Tracker
 
 
 def counters(events: Any, skipped: Any, fired: Vector) -> dict[str, int]:
-    alerts = {f"{kind}_alerts": int(count) for kind, count in zip_longest(KINDS, fired, fillvalue=0)}
+    alerts = {f"{kind}_alerts": int(count) for kind, count in zip(KINDS, fired, strict=True)}
     return {"events": int(events), "skipped": int(skipped), **alerts}
 
 
