@@ -44,7 +44,7 @@ class PrometheusSource(LiveSource):
         self._identity = sha256("\0".join("".join(query.split()) for query in queries).encode()).hexdigest()
         self._points, self._most_points = FIRST_POINTS, MAX_POINTS
         self._answered = False  # whether any page has come
-        self._failed_steps, self._failure = 0, ""  # how many in a row, and why
+        self._failed_steps, self._failure = 0, ""  # how many in a row; the latest cause
         self._learnt_until = 0  # by earlier queries, whose streams must not learn those steps twice
         self._present: dict[str, np.datetime64] = {}  # the last event of each series that has not ended
         self._keys = re.compile(rf"{re.escape(name)}(:[^{{]*)?\{{" if name else "")
@@ -149,7 +149,7 @@ class PrometheusSource(LiveSource):
                     raise
                 columns, points = no_events(), self._skip(done + self._step, steps_left, error)
             else:
-                self._failed_steps, self._failure = 0, ""
+                self._failed_steps = 0
                 self._most_points = min(self._most_points + self._most_points // 8 + 1, MAX_POINTS)
                 fitting = PAGE_SAMPLES // self._pages.width
                 self._points = max(min(4 * self._points, fitting, self._most_points), 1)
