@@ -11,6 +11,7 @@ route:
     #   receiver: checkout-pager
     - matchers: [severity="page"]
       receiver: pager
+      group_interval: 1m # a second incident, or one that worsens, waits so long
     - matchers: [severity="ticket"]
       receiver: tickets
 

@@ -31,7 +31,6 @@ spec:
     metadata:
       labels: {app.kubernetes.io/name: online}
     spec:
-      enableServiceLinks: false # it would set ONLINE_PORT=tcp://...
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 60
       securityContext:
@@ -57,8 +56,9 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
+          # Not /readyz: on a full disk that would take the only replica's reports and predictions away too.
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
           resources:
             requests: {cpu: "1", memory: 1Gi}

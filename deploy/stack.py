@@ -1,11 +1,10 @@
-"""`make stack`: the service, Prometheus and Alertmanager on loopback, with a stream that drifts and recovers.
+"""`make stack`: a simulated shop, Prometheus, the service and Alertmanager on loopback, from an outage to a page.
 
-It runs this folder's own configuration, with local addresses and one-second intervals, and keeps nothing.
+It runs this folder's own configuration, with local addresses and seconds for minutes, and keeps nothing.
 """
 
 import json
 import os
-import random
 import re
 import shutil
 import signal
@@ -23,13 +22,25 @@ from threading import Thread
 from typing import Any, NamedTuple
 
 import httpx
-import numpy as np
+
+from deploy.shop import Condition, Samples, Shop
 
 HERE = Path(__file__).parent
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 180
-
-Samples = dict[str, tuple[np.ndarray, np.ndarray]]  # Unix seconds and values, by series
+HISTORY_SECONDS = 3 * 3600
+HEAD_START_SECONDS = 12  # the past reaches so far ahead, so that it meets the first scrape without a gap
+FAULTS = {
+    "Checkout stops getting requests.": Condition(traffic=0),
+    "A fifth of checkout's requests fail.": Condition(errors=0.2),
+    "Checkout becomes 2.5 times as slow.": Condition(slowness=2.5),
+}
+SHOP_JOB = """\
+  - job_name: shop
+    honor_labels: true
+    static_configs:
+      - targets: ["{}"]
+"""
 
 
 class Addresses(NamedTuple):
@@ -94,8 +105,16 @@ def write_blocks(samples: Samples, storage: Path) -> None:
 
 
 @contextmanager
-def webhook(hear: Callable[[dict[str, Any]], None]) -> Iterator[str]:
+def neighbours(shop: Shop, hear: Callable[[dict[str, Any]], None]) -> Iterator[str]:
+    """One server stands for the shop, which Prometheus scrapes, and for the pager, which Alertmanager calls."""
+
     class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            self.send_response(200)
+            self.send_header("Content-Type", "text/plain; version=0.0.4")
+            self.end_headers()
+            self.wfile.write(shop.metrics().encode())
+
         def do_POST(self) -> None:
             hear(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             self.send_response(200)
@@ -112,7 +131,7 @@ def webhook(hear: Callable[[dict[str, Any]], None]) -> Iterator[str]:
             server.shutdown()
 
 
-def localise(name: str, folder: Path, replacements: dict[str, str]) -> str:
+def localise(name: str, folder: Path, replacements: dict[str, str], more: str = "") -> Path:
     text = re.sub(r"((scrape|evaluation|group)_(interval|wait)): \w+", r"\1: 1s", (HERE / name).read_text())
     for old, new in replacements.items():
         if old not in text:
@@ -120,87 +139,88 @@ def localise(name: str, folder: Path, replacements: dict[str, str]) -> str:
                 f"{name} no longer names {old}, so the demonstration would reach your own servers."
             )
         text = text.replace(old, new)
-    (folder / name).write_text(text)
-    return f"--config.file={folder / name}"
+    (folder / name).write_text(text + more)
+    return folder / name
+
+
+def _commands(at: Addresses, folder: Path, neighbour: str) -> dict[str, tuple[list[str], str]]:
+    """Each program's command, and the URL that says when it is ready."""
+    targets = {"online:8000": at.service, "alertmanager:9093": at.alertmanager}
+    targets["/run/secrets/online_token"] = str(folder / "token")
+    sources = {
+        'localhost:9090"': f'{at.prometheus}"\nstep = "2s"\ndelay = "3s"\nbackfill = "3h"',
+        "[1m]": "[3s]",
+    }
+    prometheus = [
+        program("prometheus"),
+        f"--config.file={localise('prometheus.yml', folder, targets, SHOP_JOB.format(neighbour))}",
+        f"--storage.tsdb.path={folder / 'prometheus'}",
+        f"--web.listen-address={at.prometheus}",
+    ]
+    alertmanager = [
+        program("prometheus-alertmanager", "alertmanager"),
+        f"--config.file={localise('alertmanager.yml', folder, {'127.0.0.1:5001': neighbour})}",
+        f"--storage.path={folder / 'alertmanager'}",
+        f"--web.listen-address={at.alertmanager}",
+        "--cluster.listen-address=",
+    ]
+    service = [
+        *(sys.executable, "-m", "online", "serve", "--config", str(localise("online.toml", folder, sources))),
+        *("--port", at.service.split(":")[1], "--state", str(folder / "state")),
+    ]
+    return {
+        "prometheus": (prometheus, f"http://{at.prometheus}/-/ready"),
+        "alertmanager": (alertmanager, f"http://{at.alertmanager}/-/ready"),
+        "online": (service, f"http://{at.service}/readyz"),
+    }
 
 
 @contextmanager
-def stack(at: Addresses, hear: Callable[[dict[str, Any]], None], token: str = "") -> Iterator[None]:
-    """`hear` gets each of Alertmanager's notifications."""
-    prometheus, alertmanager = program("prometheus"), program("prometheus-alertmanager", "alertmanager")
+def stack(at: Addresses, hear: Callable[[dict[str, Any]], None], token: str = "") -> Iterator[Shop]:
+    """`hear` gets each of Alertmanager's notifications. Enters when the shop's streams are live."""
     with ExitStack() as parts:
         folder = Path(parts.enter_context(TemporaryDirectory(prefix="online-stack-")))
         (folder / "token").write_text(token or "none")
         shutil.copy(HERE / "rules.yml", folder)
-        targets = {"online:8000": at.service, "alertmanager:9093": at.alertmanager}
-        commands = {
-            f"{at.service}/readyz": [
-                *(sys.executable, "-m", "online", "serve"),
-                *("--port", at.service.split(":")[1], "--state", str(folder / "state")),
-            ],
-            f"{at.alertmanager}/-/ready": [
-                alertmanager,
-                localise("alertmanager.yml", folder, {"127.0.0.1:5001": parts.enter_context(webhook(hear))}),
-                f"--storage.path={folder / 'alertmanager'}",
-                f"--web.listen-address={at.alertmanager}",
-                "--cluster.listen-address=",
-            ],
-            f"{at.prometheus}/-/ready": [
-                prometheus,
-                localise(
-                    "prometheus.yml", folder, targets | {"/run/secrets/online_token": str(folder / "token")}
-                ),
-                f"--storage.tsdb.path={folder / 'prometheus'}",
-                f"--web.listen-address={at.prometheus}",
-            ],
-        }
+        live_from = int(time.time()) + HEAD_START_SECONDS
+        shop = Shop(live_from - HISTORY_SECONDS)
+        write_blocks(shop.run_until(live_from), folder / "prometheus")
         environment = {name: value for name, value in os.environ.items() if not name.startswith("ONLINE_")}
         environment["ONLINE_TOKEN"] = token
-        for name, (probe, command) in zip(
-            ("online", "alertmanager", "prometheus"), commands.items(), strict=True
-        ):
-            parts.enter_context(running(command, f"http://{probe}", folder / f"{name}.log", env=environment))
-        yield
-
-
-def deliveries(count: int, delay: float, chance: random.Random) -> str:
-    """NDJSON from a model of delivery times in two cities. In Paris they take `delay` minutes more than it says."""
-    events = []
-    for _ in range(count):
-        for city, bias in (("paris", delay), ("rome", 0.0)):
-            km = chance.uniform(1, 8)
-            minutes = 12 + 3 * km
-            event = {"key": f"eta-{city}", "x": {"km": km}, "prediction": minutes}
-            events.append(json.dumps(event | {"y": minutes + bias + chance.gauss(0, 2)}))
-    return "\n".join(events)
+        for name, (command, probe) in _commands(
+            at, folder, parts.enter_context(neighbours(shop, hear))
+        ).items():
+            parts.enter_context(running(command, probe, folder / f"{name}.log", env=environment))
+        deadline, log = time.monotonic() + START_SECONDS, folder / "online.log"
+        while time.time() < live_from or log.read_text().count("The history is read") < 3:
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"The shop's past was not read:\n{log.read_text()[-2000:]}")
+            time.sleep(0.2)
+        yield shop
 
 
 def show(notification: dict[str, Any]) -> None:
     for alert in notification["alerts"]:
-        print(
-            f"  {notification['receiver']}: {alert['status']}: {alert['annotations']['summary']}", flush=True
-        )
+        notes = alert["annotations"]
+        links = [notes[name] for name in ("stream_url", "runbook_url") if name in notes]
+        lines = [f"  {notification['receiver']}, {alert['status']}: {notes['summary']}"]
+        print(*lines, *(links if alert["status"] == "firing" else ()), sep="\n    ", flush=True)
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    at, chance = Addresses(*map(free_address, (8000, 9090, 9093))), random.Random(0)
-    print("Starting. Ctrl-C stops everything.", flush=True)
-    with suppress(KeyboardInterrupt), stack(at, show), httpx.Client(trust_env=False, timeout=60) as client:
+    at = Addresses(*map(free_address, (8000, 9090, 9093)))
+    print("Starting, and learning the shop's past. Ctrl-C stops everything.", flush=True)
+    with suppress(KeyboardInterrupt), stack(at, show) as shop:
         for name, address in at._asdict().items():
             print(f"{name:14}http://{address}")
-        client.put(
-            f"http://{at.service}/v1/streams/eta-paris/labels", json={"team": "maps"}
-        ).raise_for_status()
-        for delay, news in cycle(
-            [(0.0, "The model is right."), (4.0, "Deliveries in Paris now take longer.")]
-        ):
+        for news, fault in cycle(FAULTS.items()):
             print(news, flush=True)
-            for _ in range(100):
-                client.post(
-                    f"http://{at.service}/v1/events", content=deliveries(15, delay, chance)
-                ).raise_for_status()
-                time.sleep(0.25)
+            shop.checkout = fault
+            time.sleep(30)
+            print("Checkout is well again.", flush=True)
+            shop.checkout = Condition()
+            time.sleep(45)
 
 
 if __name__ == "__main__":

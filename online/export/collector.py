@@ -48,9 +48,11 @@ class Registration:
             view.mute(self.muted)
         if isinstance(subject, Fleet):
             base = exportable(self.labels) | worker | {"fleet": as_text(self.name)}
-            samples.add_fleet(families, view, subject, base, self.max_streams, self.max_alerts)
+            samples.add_fleet(
+                families, view, subject, base, self.max_streams, self.max_alerts, muted=self.muted, bands=True
+            )
         else:
-            samples.add_monitor(families, view, subject, worker)
+            samples.add_monitor(families, view, subject, worker, self.muted)
 
     def unregister(self) -> None:
         """Remove its series from the registry."""
@@ -111,7 +113,7 @@ def register(
     max_streams
         So many of a fleet's streams, worst first, get all their series. The fleet's totals cover all streams.
     max_alerts
-        So many alerting streams get their alert series, also past `max_streams`.
+        So many streams, worst first, get at least their alerts and their band.
     muted
         Says of a stream's key whether it must not page just now, as while it learns history.
 

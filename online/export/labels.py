@@ -7,7 +7,10 @@ import sys
 from collections.abc import Mapping
 
 OURS = frozenset({"fleet", "stream", "worker", "kind", "status", "le", "quantile"})
+MAX_VALUE = 500  # characters of a name or a cause that comes from the events
 _FIRST_PROCESS = os.getpid()
+
+Labels = dict[str, str]
 
 
 def as_text(value: str) -> str:
@@ -26,6 +29,17 @@ def exportable(labels: Mapping[str, str]) -> dict[str, str]:
             name += "_"
         result[name] = as_text(labels[given])
     return result
+
+
+def beside(labels: Labels, **ours: str) -> Labels:
+    """Add labels that only some metrics have. On those, a user's label of the same name gives way."""
+    theirs = dict(labels)
+    for name in ours.keys() & labels.keys():
+        free = f"exported_{name}"
+        while free in theirs:
+            free += "_"
+        theirs[free] = theirs.pop(name)
+    return theirs | {name: as_text(value[:MAX_VALUE]) for name, value in ours.items() if value}
 
 
 def worker_label() -> dict[str, str]:

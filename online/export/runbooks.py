@@ -14,7 +14,8 @@ _HEAD = """<!doctype html>
 <title>Runbooks</title>
 <style>
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 48rem; margin: 0 auto 70vh; padding: 1rem }
-h2 { margin-top: 2.5rem } pre { overflow-x: auto } td, th { text-align: left; vertical-align: top; padding: .2rem .6rem }
+h2 { margin-top: 2.5rem }
+td, th { text-align: left; vertical-align: top; padding: .2rem .6rem }
 </style>
 """
 

@@ -41,7 +41,6 @@ def _tables(batch: Batch, stream: str) -> tuple[Any, ...]:
         "prediction": batch.prediction,
         "time": batch.time,
         "offsets": batch.offsets,
-        "zones": None if batch.zones is None else pl.Series(batch.zones.tolist(), dtype=pl.String),
         "model_version": batch.model_version,
     }
     roles = pl.DataFrame({name: column for name, column in columns.items() if column is not None})

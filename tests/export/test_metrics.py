@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import subprocess
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -103,14 +104,14 @@ def test_the_cap_hides_no_alert(registry):
     force_alert(fleet, "k6", 2, 0)
     register(fleet, registry, max_streams=10, max_alerts=25)
     samples = scrape(registry)
-    assert len(samples) < 400
+    assert len(samples) < 500
     assert len(select(samples, "online_events_total")) == 10
     assert sum(s.value for s in select(samples, "online_alert_paging")) == 25
     assert value(samples, "online_fleet_unexported_alerts_paging") == 5
     assert value(samples, "online_fleet_unexported_streams") == 9990
     assert value(samples, "online_fleet_alerts_paging", kind="excess_loss") == 30
     assert value(samples, "online_fleet_alerts_paging", kind="noise") == 0
-    assert [s.value for s in select(samples, "online_fleet_alerts_firing")] == [30, 1, 1]
+    assert [s.value for s in select(samples, "online_fleet_alerts_firing")] == [30, 1, 1, 0, 0]
     assert value(samples, "online_fleet_events_total") == 10_000
 
 
@@ -245,3 +246,102 @@ def test_promtool_accepts_the_output(registry):
         ["promtool", "check", "metrics"], input=generate_latest(registry), capture_output=True
     )
     assert (check.returncode, check.stderr) == (0, b"")
+
+
+def test_a_watched_models_names_are_capped_and_stay_text(registry):
+    rng, fleet, names = np.random.default_rng(0), Fleet(), [f'f"{n}\n' for n in range(12)]
+    fleet.set_labels("m", {"feature": "mine"})
+    register(fleet, registry)
+    for row in range(2600):
+        x = dict(zip(names, rng.normal(size=12).tolist(), strict=True))
+        x = x if row < 2200 else dict.fromkeys(names)
+        fleet.observe("m", x, rng.normal(), prediction=0.0, model_version=f"v{row // 200}")
+    samples = scrape(registry)
+    broken = select(samples, "online_input_broken", fault="null", exported_feature="mine")
+    assert len(broken) == len(select(samples, "online_input_null_ratio")) == 5
+    assert {sample.labels["feature"] for sample in broken} < set(names)
+    assert 1 < len(select(samples, "online_version_mae")) <= 4
+    assert value(samples, "online_version_mae", role="serving") == fleet.report("m").versions["v12"].mae
+    assert len([sample for sample in samples if "stream" in sample.labels]) <= 110
+
+
+def test_the_counters_give_the_errors_of_any_window(registry):
+    rng, monitor = np.random.default_rng(0), Monitor()
+    y = rng.normal(10, 3, 1000)
+    prediction = y + rng.normal(0.5, 1, 1000)
+    register(monitor, registry)
+    monitor.observe_many(None, y[:400], prediction=prediction[:400])
+    before = scrape(registry)
+    monitor.observe_many(None, y[400:], prediction=prediction[400:])
+    after, errors = scrape(registry), (y - prediction)[400:]
+
+    def rise(name):
+        return value(after, f"online_{name}_total") - value(before, f"online_{name}_total")
+
+    assert rise("scored_events") == 600
+    assert rise("absolute_error") == pytest.approx(np.abs(errors).sum())
+    assert rise("squared_error") == pytest.approx(errors @ errors)
+    assert rise("underprediction") - rise("overprediction") == pytest.approx(errors.sum())
+    assert rise("absolute_target") == pytest.approx(np.abs(y[400:]).sum())
+
+
+def minutes_of(fleet, key, values, end):
+    fleet.observe_many([key] * len(values), None, values, time=end - 60.0 * np.arange(len(values))[::-1])
+
+
+def test_an_outage_past_the_cap_has_its_numbers_and_its_band(registry):
+    rng, fleet, now = np.random.default_rng(0), Fleet(), time.time()
+    for key in "well", "out":
+        minutes_of(fleet, key, rng.normal(40, 1, 3000) * ((np.arange(3000) < 2970) | (key == "well")), now)
+    register(fleet, registry, max_streams=0)
+    samples, of_alert = scrape(registry), {"stream": "out", "kind": "excess_loss"}
+    assert value(samples, "online_alert_info", alert_direction="down", **of_alert) == 1
+    assert (
+        value(samples, "online_alert_observed", **of_alert)
+        == value(samples, "online_value", stream="out")
+        == 0
+    )
+    assert value(samples, "online_alert_expected", **of_alert) == pytest.approx(40, abs=2)
+    assert value(samples, "online_alert_began_timestamp_seconds", **of_alert) == pytest.approx(
+        now - 29 * 60, abs=61
+    )
+    for key in "well", "out":
+        band = [
+            value(samples, f"online_{name}", stream=key) for name in ("band_lower", "expected", "band_upper")
+        ]
+        assert 30 < band[0] < band[1] < band[2] < 50
+
+
+@pytest.mark.parametrize("max_streams", [0, 10])
+def test_a_stream_that_vanishes_stalls_but_not_one_that_was_long_dead(registry, max_streams):
+    fleet, now = Fleet(), [1.8e9]
+    fleet.clock = lambda: now[0]
+    minutes_of(fleet, "dead pod", np.ones(500), now[0] - 86400)
+    minutes_of(fleet, "lately dead", np.ones(500), now[0] - 600)
+    minutes_of(fleet, "vanishes", np.ones(500), now[0])
+    for _ in range(5):
+        now[0] += 60
+        fleet.observe("vanishes", None, 1.0, time=now[0] - 30)
+    register(fleet, registry, max_streams=max_streams)
+    for minutes, stalled in (3, []), (13, ["vanishes"]), (1000, ["vanishes"]):
+        now[0] = 1.8e9 + 60 * (5 + minutes)
+        samples = scrape(registry)
+        assert [s.labels["stream"] for s in select(samples, "online_stalled") if s.value] == stalled
+        assert value(samples, "online_fleet_stalled_streams") == len(stalled)
+    assert not select(samples, "online_value")
+
+
+def test_late_labels_leave_a_models_page_standing(registry):
+    fleet, now = Fleet(), [1.8e9]
+    fleet.clock = lambda: now[0]
+    register(fleet, registry)
+    shifted(fleet, "a")
+    now[0] += 20 * 3600
+    fleet.predict("a", {"x0": 0.0}, id=1, prediction=0.0)
+    samples = scrape(registry)
+    assert value(samples, "online_alert_paging", kind="excess_loss") == 1
+    assert (
+        value(samples, "online_label_wait_seconds")
+        == value(samples, "online_fleet_label_wait_seconds")
+        == 72000
+    )

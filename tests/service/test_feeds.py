@@ -74,9 +74,7 @@ def test_a_sources_controls_yield_to_a_pattern_and_can_be_taken_back():
     assert settings() == [("both", None, 1), ("up", None, 1)]
 
 
-def test_the_log_keeps_each_times_offset_and_zone():
-    clocks = {"offsets": np.array([3600.0, np.nan]), "zones": np.array(["Europe/Oslo", None], object)}
-    batch = Batch(np.ones(2), time=np.array(["2026-01-01", "NaT"], "datetime64[us]"), **clocks)
-    times = runners.decode(runners.encode(batch, "y"))[0].times
-    np.testing.assert_array_equal(times.offsets, clocks["offsets"])
-    assert times.zones.tolist() == ["Europe/Oslo", None]
+def test_the_log_keeps_each_times_offset():
+    offsets = np.array([3600.0, np.nan])
+    batch = Batch(np.ones(2), time=np.array(["2026-01-01", "NaT"], "datetime64[us]"), offsets=offsets)
+    np.testing.assert_array_equal(runners.decode(runners.encode(batch, "y"))[0].times.offsets, offsets)

@@ -29,7 +29,7 @@ class KafkaEvent(NamedTuple):
     x: dict[str, float | str]
     y: float
     prediction: float | None
-    time: float | str | None  # as it was sent, with any offset or zone
+    time: float | str | None  # as it was sent, with any offset
     version: str | None
     labels: dict[str, str] | None
     id: Any
