@@ -44,13 +44,11 @@ class Batch:
 
     @property
     def times(self) -> Times | None:
-        """The times with their offsets and zones, as a fleet takes them."""
+        """The times with their offsets, as a fleet takes them."""
         if self.time is None:
             return None
-        clocks = {
-            name: column for name in ("offsets", "zones") if (column := getattr(self, name)) is not None
-        }
-        return replace(times_of(self.time, len(self)), **clocks)
+        times = times_of(self.time, len(self))
+        return times if self.offsets is None else replace(times, offsets=self.offsets)
 
     def rows(self, rows: np.ndarray) -> "Batch":
         """These of its events, in this order."""

@@ -76,7 +76,7 @@ class Timeline:
         return None
 
     def read(self, frame: pl.DataFrame) -> dict[str, Any]:
-        """The `time`, `offsets` and `zones` of a batch."""
+        """The `time` and `offsets` of a batch."""
         if not self.names:
             return {}
         times, self.date_format = read_times([frame[name] for name in self.names], self.date_format)
@@ -90,9 +90,8 @@ class Timeline:
                 )
             self._tally.count("Rows without a readable time", unread[LINE], example)
         self._is_first = False
-        written = with_offsets(times, frame[self.names[0]])
-        clocks = {name: column for name in ("offsets", "zones") if len(column := getattr(written, name))}
-        return {"time": times.to_numpy(), **clocks}
+        offsets = with_offsets(times, frame[self.names[0]]).offsets
+        return {"time": times.to_numpy(), "offsets": offsets if len(offsets) else None}
 
 
 def _agree(cells: pl.Series, others: pl.Series) -> bool:
