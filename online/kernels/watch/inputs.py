@@ -37,6 +37,7 @@ LEAST_RESCALING = 0.5  # the logarithm of the factor
 WANDERING = 2.0  # times the spread that batches of independent values would have
 LIVELY = 16  # changes, before a feature is expected to go on changing
 STILL = 30.0  # changes that a feature would have made while it stood still
+LONGER = 4.0  # times its longest stillness so far; and times its usual share, for a level to have appeared
 NONE, SHARE, STUCK, MEAN, STEP = range(5)  # what is wrong
 
 
@@ -208,11 +209,12 @@ def _check(inputs: Inputs, columns: Columns, j: int) -> None:
     abrupt = mean.excess != 0 or _has_jumped(feature, max(inputs.jump[j], feature.last_jump))
     # A clock or a counter, which only rises, may jump as it likes.
     ranged = lively and feature.falls > mean.batches / 16
-    if is_level and shifted and not _mixes(inputs, columns, j):
+    extreme = present == 0 or present == BATCH or share.latest > LONGER * share.mean
+    if is_level and shifted and not (extreme and _mixes(inputs, columns, j)):
         shifted = 0.0
     if _passes(share, shifted if is_level else min(shifted, 0.0)):
         _find(inputs, feature, SHARE, share.level, share.latest)
-    elif lively and due > STILL and feature.still > 2 * feature.longest_still + 1:
+    elif lively and due > STILL and feature.still > LONGER * feature.longest_still + 1:
         _find(inputs, feature, STUCK, share.level, inputs.last[j])
     elif measured and _passes(mean, moved * (ranged and abrupt)):
         _find(inputs, feature, MEAN, mean.level, mean.latest)

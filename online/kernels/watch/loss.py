@@ -28,7 +28,7 @@ from online.kernels.detect.incident import (
 )
 from online.kernels.detect.usual import BLOCK, TINY, Usual, clip, forget_usual
 from online.kernels.watch.corrections import LONG, MIDDLE, SHORT, Corrections, forget_corrections, is_material
-from online.kernels.watch.remedy import Remedy, fade_share, forget_remedy
+from online.kernels.watch.remedy import Remedy, correctable_share, fade_share, forget_remedy
 from online.kernels.watch.rise import (
     ERROR,
     EXPECTED,
@@ -37,22 +37,29 @@ from online.kernels.watch.rise import (
     RESIDUAL,
     TARGET,
     Rise,
+    Stretch,
+    accept_level,
     factor,
     has_fallen,
-    lower_level,
     prominence,
     raise_level,
     relearn,
+    set_level,
 )
 from online.kernels.watch.segments import Segments
 
 RISEN, WORSENED = 1.2, 1.4  # times the usual error, and times the error that has already paged
-GRAVE, LASTING = 1.75, 96  # times the usual error for so many events is a rise, however errors wander
+# Where errors wander so much that the test would take many hundreds of events, this many times the usual error
+# for so many events is a rise.
+RESTLESS, GRAVE, LASTING = 12.0, 1.75, 128
+USUAL_EVIDENCE = 100.0  # an unchanged stream often has as much
 TRIED = 24  # events, before it is said whether a correction helps
 CLEAR = 3.0  # standard errors of a rise that the e-detector has shown
 PAGE_CAUTION = 10.0  # a budget of one page a week should seldom be spent, not be spent on average
 SETTLING = 1504  # events, after which more noise is the new normal
-WANDERING = 752  # the same for any rise, where errors wander anyway. If events have times, also a day.
+# Where errors wander anyway, any rise is the new normal after a day and so many events: the first number, or
+# the second times the square of the rise.
+WANDERING, WANDERING_PER_RISE = 192, 32
 CREDIT = 24.0  # usual losses that the corrections may fall short by, before advice ends
 YOUNG = 256  # events in which an alert takes in what else is found
 
@@ -70,6 +77,8 @@ class Loss(Record):
     version: float  # that served when it fired
     advised: Flag  # advice stood before the page
     shortfall: float  # a cumulative sum of the loss that the served correction failed to remove
+    evident: Count  # events for which there has been evidence for a correction
+    old_evidence: float  # of a change, before the stretch
     marks: Count  # of segments, that have been told
     target: float  # running means, for the alert's figures
     prediction: float
@@ -79,8 +88,7 @@ class Loss(Record):
 
 
 @inline
-def _begin(loss: Loss, alarm: Alarm, kind: int, version: float) -> None:
-    stretch = loss.rise.stretch
+def _begin(loss: Loss, alarm: Alarm, kind: int, version: float, stretch: Stretch) -> None:
     begin(alarm, loss.incident, kind, stretch.began, stretch.began_time)
     loss.age, loss.version, loss.shortfall, loss.marks = 0, version, 0.0, loss.segments.marks
     if loss.rise.level == 1:
@@ -93,52 +101,52 @@ def _is_wanted(alarm: Alarm, bias: float, size: float) -> bool:
     return size >= alarm.min_change and not (bias * alarm.direction < 0 and abs(bias) > size / 2)
 
 
-@inline
-def _has_risen(loss: Loss, alarm: Alarm, needed: float) -> bool:
+@kernel
+def _has_risen(loss: Loss, alarm: Alarm, stretch: Stretch, needed: float) -> bool:
     """`needed` is the false-alert budget, in events."""
-    rise, evidence = loss.rise, loss.evidence
-    if rise.stretch.events < TRIED or factor(rise) < (WORSENED if rise.level > 1 else RISEN):
+    rise, evidence, sums, events = loss.rise, loss.evidence, stretch.sums, stretch.events
+    if events < TRIED or factor(rise, stretch) < (WORSENED if rise.level > 1 else RISEN):
         return False
-    # The e-detector is the quicker test, but takes errors to be nearly independent.
-    shown = evidence.level + evidence.noise >= needed and rise.level == 1
     bar = 2 * log(needed) + CLEAR**2
-    bar -= (bar - CLEAR**2) / rise.wander if shown else 0.0
-    sums, events = rise.stretch.sums, rise.stretch.events
+    # The e-detector is the quicker test, but takes errors to be nearly independent.
+    fresh = (evidence.level + evidence.noise) / max(loss.old_evidence / USUAL_EVIDENCE, 1.0)
+    if fresh >= needed and rise.level == 1 and rise.wander == 1:
+        bar = CLEAR**2
+    grave = factor(rise, stretch) > GRAVE and events >= LASTING and rise.wander > RESTLESS
+    wander = min(rise.wander, MOST_WANDER) if grave else rise.wander
     size = max(sums[ERROR] - sums[EXPECTED] * rise.level, abs(sums[RESIDUAL])) / events
-    wander = min(rise.wander, MOST_WANDER) if factor(rise) > GRAVE and events >= LASTING else rise.wander
-    return prominence(rise) > sqrt(bar * wander) and _is_wanted(alarm, sums[RESIDUAL] / events, size)
+    return prominence(rise, stretch) > sqrt(bar * wander) and _is_wanted(alarm, sums[RESIDUAL] / events, size)
 
 
 @inline
-def _is_explained(loss: Loss, alarm: Alarm, rise: float, alpha: float) -> bool:
-    """Does a correction take back a good part of a rise by this factor?"""
+def _is_explained(loss: Loss, alarm: Alarm, rise: float, alpha: float, shortest: int) -> bool:
+    """Does a correction take back a good part of a rise by this factor, in some window from `shortest` on?"""
     shares = loss.corrections.shares
-    share = max(shares[SHORT], shares[MIDDLE], shares[LONG])
-    shown = loss.evidence.correction >= sqrt(alarm.false_alert_every)
+    share = max(shares[shortest], shares[MIDDLE], shares[LONG])
+    needed = alarm.false_alert_every  # the rise has shown the change, so at first less evidence is enough
+    shown = loss.evidence.correction >= (sqrt(needed) if shortest == SHORT else needed)
     return shown and share > max(alarm.min_share, (1 - rise**-alpha) / 4)
 
 
 @kernel
-def _report_rise(loss: Loss, alarm: Alarm, version: float, alpha: float) -> None:
-    rise, episode = loss.rise, loss.incident.current
-    sums, events = rise.stretch.sums, rise.stretch.events
-    pages = _has_risen(loss, alarm, max(alarm.false_alert_every, PAGE_CAUTION * alarm.page_every))
-    # An alert that fired during this rise, or just before it, is about it.
-    told = episode.kind > 0 and not episode.pages and loss.age <= events + TRIED
+def _report_rise(loss: Loss, alarm: Alarm, stretch: Stretch, version: float, alpha: float) -> None:
+    rise, episode, sums, events = loss.rise, loss.incident.current, stretch.sums, stretch.events
+    pages = _has_risen(loss, alarm, stretch, max(alarm.false_alert_every, PAGE_CAUTION * alarm.page_every))
     if episode.kind and not pages:
         return
-    if not told:
-        loss.advised |= episode.kind == EXCESS_LOSS and not episode.pages
+    # An alert that fired during this rise, or shortly before it, is about it.
+    if not episode.kind or episode.pages or loss.age > events + YOUNG:
+        loss.advised |= episode.kind == EXCESS_LOSS and rise.level == 1
         leans = abs(sums[RESIDUAL]) > (sums[ERROR] - sums[EXPECTED]) + CLEAR * sums[ERROR] / sqrt(events)
         leans |= abs(sums[RESIDUAL]) > 0.9 * sums[ERROR]
-        explained = leans or _is_explained(loss, alarm, factor(rise), alpha)
-        _begin(loss, alarm, EXCESS_LOSS if explained else NOISE, version)
+        explained = leans or _is_explained(loss, alarm, factor(rise, stretch), alpha, SHORT)
+        _begin(loss, alarm, EXCESS_LOSS if explained else NOISE, version, stretch)
         loss.target, loss.prediction = sums[TARGET] / events, sums[PREDICTION] / events
-    loss.error_before, loss.error = sums[EXPECTED] * rise.level / events, sums[ERROR] / events
-    loss.error_then = loss.error
+    loss.error_before = sums[EXPECTED] / events if rise.level == 1 else rise.error * rise.level
+    loss.error = loss.error_then = sums[ERROR] / events
     if pages:
         page(alarm, loss.incident)
-        raise_level(rise, alarm)
+        raise_level(rise, alarm, loss.error)
         fade_share(loss.remedy, min(events / loss.remedy.events, 1.0))
 
 
@@ -154,16 +162,17 @@ def _forget(loss: Loss, width: int) -> None:
 def _end_page(loss: Loss, alarm: Alarm, version: float, width: int, mended: bool) -> None:
     """A model that can still be corrected has not recovered: its page gives way to advice."""
     kind, replaced = loss.incident.current.kind, mended and version != loss.version
-    stands = kind == EXCESS_LOSS and not (mended and loss.shortfall >= CREDIT / 2 and not loss.advised)
+    helps = loss.shortfall < CREDIT / 2 and loss.evidence.correction >= alarm.false_alert_every
+    stands = kind == EXCESS_LOSS and (helps or (mended and loss.advised == 1))
     outcome = REPLACED if replaced else RECOVERED if mended and not stands else SETTLED
     finish(alarm, loss.incident, outcome, loss.error if kind == NOISE else loss.target)
     loss.advised = 0
     if mended:
-        lower_level(loss.rise, alarm)
+        set_level(loss.rise, alarm, 1.0)
     else:
-        relearn(loss.rise, alarm)
+        accept_level(loss.rise, alarm)
     if stands and not replaced:
-        _begin(loss, alarm, EXCESS_LOSS, version)
+        _begin(loss, alarm, EXCESS_LOSS, version, loss.rise.stretch)
     if mended:
         _forget(loss, width)
     spend(loss.evidence)
@@ -174,7 +183,7 @@ def _has_settled(loss: Loss, alarm: Alarm) -> bool:
     rise, episode = loss.rise, loss.incident.current
     if alarm.firing & INPUT:
         return False
-    if rise.wander > 1 and loss.age >= WANDERING:
+    if rise.wander > 1 and loss.age >= max(WANDERING, WANDERING_PER_RISE * rise.level**2):
         return isnan(alarm.time) or not alarm.time - episode.start_time < DAY
     return episode.kind == NOISE and loss.age >= SETTLING
 
@@ -184,6 +193,12 @@ def _deserves_advice(loss: Loss, alarm: Alarm, alpha: float) -> bool:
     evidence, corrections = loss.evidence, loss.corrections
     shown = evidence.correction + (evidence.level if evidence.level > evidence.noise else 0.0)
     if shown < alarm.false_alert_every or not is_material(corrections, alarm.min_share):
+        return False
+    # A small share that stands keeps the evidence high, and a short window would in time pass by chance.
+    if (
+        loss.evident > YOUNG
+        and not min(corrections.shares[LONG], correctable_share(loss.remedy)) > alarm.min_share
+    ):
         return False
     share = max(corrections.shares[SHORT], corrections.shares[MIDDLE], corrections.shares[LONG])
     return _is_wanted(alarm, corrections.fast_level, (share * corrections.losses[SHORT]) ** (1 / alpha))
@@ -205,11 +220,11 @@ def _follow_alert(loss: Loss, alarm: Alarm, version: float, width: int, alpha: f
         elif (
             episode.kind == NOISE
             and not alarm.firing & INPUT
-            and _is_explained(loss, alarm, rise.level, alpha)
+            and _is_explained(loss, alarm, rise.level, alpha, MIDDLE)
         ):
             began, began_time = episode.began, episode.began_time
             finish(alarm, incident, EXPLAINED, loss.error)
-            _begin(loss, alarm, EXCESS_LOSS, version)
+            _begin(loss, alarm, EXCESS_LOSS, version, loss.rise.stretch)
             episode.began, episode.began_time = began, began_time
             page(alarm, incident)
     elif episode.kind == NOISE:
@@ -230,7 +245,7 @@ def decide(
     """`gain` is what the served correction saved in the block, and `high` says if the block's error was."""
     incident, rise, segments = loss.incident, loss.rise, loss.segments
     if rise.level > 1 and not incident.current.kind:  # the user has had the page ignored
-        lower_level(rise, alarm)
+        set_level(rise, alarm, 1.0)
     episode, fallen = incident.current, has_fallen(rise)
     loss.target += (rise.block[TARGET] / BLOCK - loss.target) / 4
     loss.prediction += (rise.block[PREDICTION] / BLOCK - loss.prediction) / 4
@@ -242,20 +257,24 @@ def decide(
         relearn(rise, alarm)
         forget_usual(loss.usual)
 
+    loss.evident = loss.evident + BLOCK if loss.evidence.correction > 10 * USUAL_EVIDENCE else 0
     if not episode.kind and _deserves_advice(loss, alarm, alpha):
-        _begin(loss, alarm, EXCESS_LOSS, version)
-    if high and _has_risen(loss, alarm, alarm.false_alert_every):
-        _report_rise(loss, alarm, version, alpha)
+        _begin(loss, alarm, EXCESS_LOSS, version, loss.rise.stretch)
+    if not rise.stretch.events:
+        loss.old_evidence = loss.evidence.level + loss.evidence.noise
+    for stretch in (rise.steep, rise.stretch):
+        if high and _has_risen(loss, alarm, stretch, alarm.false_alert_every):
+            _report_rise(loss, alarm, stretch, version, alpha)
     if (
         segments.marked
         and segments.marks != loss.marks
-        and _is_wanted(alarm, segments.shift, abs(segments.shift))
+        and _is_wanted(alarm, segments.shift * rise.error, abs(segments.shift) * rise.error)
     ):
         loss.marks = segments.marks
         if episode.kind and (episode.pages or loss.age < YOUNG):
             revise(alarm, incident)
         else:
-            _begin(loss, alarm, EXCESS_LOSS, version)
+            _begin(loss, alarm, EXCESS_LOSS, version, loss.rise.stretch)
 
     if episode.kind == NOISE:
         note(incident, loss.error, loss.error, loss.error_before)

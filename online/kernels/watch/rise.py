@@ -19,10 +19,12 @@ SCALED, MEASURED, READY = 32, 64, 128  # events until there is a scale, a ratio,
 FAR = 16.0  # usual errors; more is not learnt
 MOST_RATIO = 5.0  # so that a few wild errors are no rise
 LEAST_MEAN = 0.02  # stands in for the mean ratio of a model that is nearly always exact
-HIGH, LOW = 1.15, 0.75  # of the usual ratio: where a stretch opens
+LOW, HIGH, STEEP = 0.75, 1.15, 1.5  # times the usual ratio: where a fall and the two stretches open
 MENDED = 1.25  # a raised error is back once it stays below this
 SURE = 6.0  # nats of evidence that the error has fallen
 LEAST_CORRELATION, MOST_CORRELATION = 0.15, 0.9
+SUSPECT, LONGEST_SUSPICION = 3.0, 512  # standard errors of a rise that is not learnt, and for how many events
+CAUTION = 1.5  # on a wander above 1: the means of dependent errors have heavier tails
 MOST_WANDER = 2.0  # where a change is too large to wait for the stream's own wandering
 WANDER_EVENTS = (32.0, 256.0)
 # What is summed over a block and over a stretch.
@@ -69,6 +71,7 @@ class Rise(Record):
     block_steps: float
     block_erring: float
     stretch: Stretch
+    steep: Stretch  # so that a long, slight rise does not dilute a large one
 
 
 @inline
@@ -77,7 +80,8 @@ def error_limit(rise: Rise) -> float:
 
 
 @inline
-def take_error(rise: Rise, y: float, prediction: float, residual: float) -> None:
+def take_error(rise: Rise, y: float, prediction: float, residual: float) -> float:
+    """Returns the absolute error that was to be expected."""
     error, size = abs(residual), min(abs(prediction), FAR * rise.size or inf) - rise.size
     expected = min(max(rise.error + rise.slope * size, rise.error / 4), 3 * rise.error) + TINY
     plain = error / expected
@@ -89,6 +93,7 @@ def take_error(rise: Rise, y: float, prediction: float, residual: float) -> None
     store(rise.block, 4, load(rise.block, 4) + join(residual, y, prediction, min(plain, MOST_RATIO)))
     error = min(error, error_limit(rise)) if rise.age >= SCALED else error
     store(rise.moments, 0, load(rise.moments, 0) + join(error, size, size * size, size * error))
+    return expected * rise.level
 
 
 @inline
@@ -97,17 +102,14 @@ def usual_ratio(rise: Rise) -> float:
 
 
 @inline
-def factor(rise: Rise) -> float:
-    """How many times the usual error the stretch has had, wild errors aside."""
-    return rise.stretch.sums[RATIO] / (max(rise.stretch.events, 1) * usual_ratio(rise))
+def factor(rise: Rise, stretch: Stretch) -> float:
+    """How many times the usual error a stretch has had, wild errors aside."""
+    return stretch.sums[RATIO] / (max(stretch.events, 1) * usual_ratio(rise))
 
 
-@inline
-def prominence(rise: Rise) -> float:
-    """The stretch's rise in standard errors, if errors were independent."""
-    stretch = rise.stretch
-    if not stretch.events:
-        return 0.0
+@kernel
+def prominence(rise: Rise, stretch: Stretch) -> float:
+    """A stretch's rise in standard errors, if errors were independent."""
     ratio, root = stretch.sums[RATIO] / stretch.events, stretch.sums[ROOT] / stretch.events
     variance = (max(rise.ratio - rise.root**2, LEAST_MEAN) + max(ratio - root**2, 0.0)) / 2
     past = rise.level_age + BLOCK if rise.level > 1 else min(rise.age - MEASURED, 2 * MEMORY)
@@ -116,25 +118,37 @@ def prominence(rise: Rise) -> float:
 
 
 @inline
-def close_stretch(rise: Rise, alarm: Alarm) -> None:
-    stretch = rise.stretch
+def _is_suspect(rise: Rise, stretch: Stretch) -> bool:
+    bar = SUSPECT * sqrt(min(rise.wander, MOST_WANDER))
+    return 0 < stretch.events < LONGEST_SUSPICION and prominence(rise, stretch) > bar
+
+
+@inline
+def _close(stretch: Stretch, alarm: Alarm) -> None:
     stretch.events, stretch.excess, stretch.began, stretch.began_time = 0, 0.0, alarm.number, alarm.time
     store(stretch.sums, 0, 0.0)
     store(stretch.sums, 4, 0.0)
 
 
 @inline
-def extend_stretch(rise: Rise, alarm: Alarm) -> bool:
-    """Add the block. Returns True if it is high itself."""
-    stretch, high = rise.stretch, rise.block[RATIO] / usual_ratio(rise) - BLOCK * HIGH
-    if rise.age < READY or stretch.excess + high <= 0:
-        close_stretch(rise, alarm)
-        rise.calm_spreads[0], rise.calm_spreads[1] = rise.spreads[0], rise.spreads[1]
-        return False
-    stretch.events, stretch.excess = stretch.events + BLOCK, stretch.excess + high
+def _extend(rise: Rise, stretch: Stretch, alarm: Alarm, excess: float) -> None:
+    if rise.age < READY or stretch.excess + excess <= 0:
+        _close(stretch, alarm)
+        return
+    stretch.events, stretch.excess = stretch.events + BLOCK, stretch.excess + excess
     for at in range(0, SUMS, LANES):
         store(stretch.sums, at, load(stretch.sums, at) + load(rise.block, at))
-    return high > 0
+
+
+@inline
+def extend_stretches(rise: Rise, alarm: Alarm) -> bool:
+    """Add the block. Returns True if it is high itself."""
+    ratios = rise.block[RATIO] / usual_ratio(rise)
+    _extend(rise, rise.stretch, alarm, ratios - BLOCK * HIGH)
+    _extend(rise, rise.steep, alarm, ratios - BLOCK * STEEP)
+    if not rise.steep.events:
+        rise.calm_spreads[0], rise.calm_spreads[1] = rise.spreads[0], rise.spreads[1]
+    return ratios > BLOCK * HIGH
 
 
 @inline
@@ -174,7 +188,7 @@ def _learn_scale(rise: Rise) -> None:
 
 
 @inline
-def _learn_wander(rise: Rise, calm: bool) -> None:
+def _learn_wander(rise: Rise) -> None:
     rise.wander_age += BLOCK
     known, wander = rise.wander_age, 1.0
     rise.centre += (rise.block[ROOT] - BLOCK * rise.centre) / min(known, MEMORY)
@@ -185,7 +199,7 @@ def _learn_wander(rise: Rise, calm: bool) -> None:
     per_variance = 1 / max(rise.variance, LEAST_MEAN)
     # Neighbours tell soon whether errors come in runs. The running means then tell of longer ones.
     correlation, chance = 1 - rise.steps / (2 * rise.variance + TINY), 1 / sqrt(min(known, 2 * MEMORY))
-    if correlation > max(3 * chance, LEAST_CORRELATION) and rise.variance > 0:
+    if correlation > max(2 * chance, LEAST_CORRELATION) and rise.variance > 0:
         correlation = min(correlation + 2 * chance, MOST_CORRELATION)
         wander = (1 + correlation) / (1 - correlation)
     for i in range(2):
@@ -196,14 +210,15 @@ def _learn_wander(rise: Rise, calm: bool) -> None:
         chance = sqrt(2 * events / min(known, 8 * MEMORY))  # the spread's own relative error
         if rise.spreads[i] > 1 + 4 * chance:
             wander = max(wander, rise.spreads[i] * (1 + chance))
-    if calm:
-        rise.wander = wander
+    if not rise.steep.events or known < LONGEST_SUSPICION:
+        rise.wander = wander * CAUTION if wander > 1 else 1.0
 
 
 @inline
-def learn_block(rise: Rise, suspect: bool) -> None:
+def learn_block(rise: Rise) -> None:
     """A suspect block may be the start of a rise, and teaches only how the stream wanders."""
     ratio = rise.block[RATIO] / BLOCK
+    suspect = _is_suspect(rise, rise.stretch) or _is_suspect(rise, rise.steep)
     if rise.level > 1:
         if not suspect:
             rise.level_age += BLOCK
@@ -213,7 +228,7 @@ def learn_block(rise: Rise, suspect: bool) -> None:
             rise.level, rise.level_root = max(rise.level * change, HIGH), rise.level_root / sqrt(change)
     else:
         if rise.age >= MEASURED:
-            _learn_wander(rise, not suspect)
+            _learn_wander(rise)
         if not suspect:
             rise.age += BLOCK
             if rise.age > MEASURED:
@@ -228,24 +243,34 @@ def learn_block(rise: Rise, suspect: bool) -> None:
 
 
 @kernel
-def raise_level(rise: Rise, alarm: Alarm) -> None:
-    """The stretch has paged. A further rise is measured from it, and it is no part of the stream's wandering."""
-    error = rise.stretch.sums[ERROR] / rise.stretch.events
-    rise.level, rise.level_root = max(min(error / (rise.error + TINY), 1e100), HIGH), rise.root
-    rise.level_age, rise.fall = 0, 0.0
-    for i in range(2):
-        rise.means[i], rise.spreads[i] = 0.0, rise.calm_spreads[i]
-    close_stretch(rise, alarm)
+def set_level(rise: Rise, alarm: Alarm, level: float) -> None:
+    rise.level, rise.level_root, rise.level_age, rise.fall = level, rise.root, 0, 0.0
+    _close(rise.stretch, alarm)
+    _close(rise.steep, alarm)
 
 
 @kernel
-def lower_level(rise: Rise, alarm: Alarm) -> None:
-    rise.level, rise.fall = 1.0, 0.0
-    close_stretch(rise, alarm)
+def raise_level(rise: Rise, alarm: Alarm, error: float) -> None:
+    """This error has paged. A further rise is measured from it, and it is no part of the stream's wandering."""
+    set_level(rise, alarm, max(min(error / (rise.error + TINY), 1e100), HIGH))
+    for i in range(2):
+        rise.means[i], rise.spreads[i] = 0.0, rise.calm_spreads[i]
 
 
 @kernel
 def relearn(rise: Rise, alarm: Alarm) -> None:
-    """Take the present error for the usual one. How the stream wanders is known already."""
-    lower_level(rise, alarm)
+    """Learn the usual error afresh. How the stream wanders is known already."""
+    set_level(rise, alarm, 1.0)
     rise.age, rise.error, rise.size, rise.slope = 0, 0.0, 0.0, 0.0
+
+
+@kernel
+def accept_level(rise: Rise, alarm: Alarm) -> None:
+    """The raised error is the usual one now. Whether it follows the predictions' size is learnt again."""
+    rise.error, rise.root, rise.age = (
+        rise.error * rise.level,
+        rise.level_root,
+        max(MEASURED + rise.level_age, READY),
+    )
+    rise.covariance = rise.slope = 0.0
+    set_level(rise, alarm, 1.0)

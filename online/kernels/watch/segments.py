@@ -10,19 +10,20 @@ from typing import Annotated, Any
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.compiler.lanes import LANES, join, lane, load, store
 from online.kernels.compiler.records import Below, Count, Flag, Matrix, Record, Vector
-from online.kernels.detect.usual import TINY
+from online.kernels.detect.usual import TINY, clip
 from online.kernels.linear.columns import ABSENT, Columns
 from online.kernels.watch.inputs import READY, Feature, Inputs
 
 BINS = 24
 HOUR = 0  # the intercept's row is free for the hour of the day
-EVENTS, RESIDUAL, SQUARE, ERROR = range(LANES)  # a bin's sums
+EVENTS, SCORE, SQUARE, ERROR = range(LANES)  # a bin's sums
 PAST = BINS * LANES  # where a row's past sums start
 BIN_WORDS = 2 * PAST
 TURNS = 8  # blocks between two reviews of a column
 FADING, PAST_FADING = 1 / 5, 1 / 128  # at each review; so memories of 300 and 8,000 events
 INDEPENDENT = 0.6  # the variance of a faded sum, over its weight
 FEWEST, FEWEST_PAST = 10.0, 24.0  # events in a segment
+MOST_SCORE = 2.5  # a residual counts in units of the error that was expected, up to so many
 HINT = 3.0  # standard errors in three bins, without which a column is not searched
 BETTER = 1.25  # times what a line explains
 QUIET = 3.5  # standard errors that the rest may lean
@@ -39,15 +40,16 @@ class Segments(Record):
     first: Annotated[int, Below(BINS)]
     last: Annotated[int, Below(BINS)]
     score: float  # in standard errors, at its highest
-    shift: float  # its mean residual
+    shift: float  # its mean score
     marks: Count  # of different columns, so far
 
 
 @inline
 def take_segments(
-    segments: Segments, columns: Columns, raw: Vector, hours: float, residual: float, error: float
+    segments: Segments, columns: Columns, raw: Vector, hours: float, residual: float, expected: float
 ) -> None:
-    sums = join(1.0, residual, residual * residual, error)
+    score = clip(residual / expected, MOST_SCORE)
+    sums = join(1.0, score, score * score, abs(residual))
     if not isnan(hours):
         at = LANES * (floor(hours) % BINS)
         store(segments.bins[HOUR], at, load(segments.bins[HOUR], at) + sums)
@@ -102,8 +104,8 @@ def _lean(recent: Any, past: Any) -> float:
     events, before = lane(recent, EVENTS), lane(past, EVENTS)
     if events < FEWEST or before < FEWEST_PAST:
         return 0.0
-    mean, usual = lane(recent, RESIDUAL) / events, lane(past, RESIDUAL) / before
-    change = min(abs(mean), abs(mean) - (usual if mean > 0 else -usual))
+    mean, usual = lane(recent, SCORE) / events, lane(past, SCORE) / before
+    change = min(2 * abs(mean), abs(mean) - (usual if mean > 0 else -usual))
     variance = max(lane(past, SQUARE) / before - usual**2, lane(recent, SQUARE) / events - mean**2, TINY)
     return max(change, 0.0) / sqrt(variance * (INDEPENDENT / events + 1 / before))
 
@@ -113,7 +115,7 @@ def _has_hint(row: Vector) -> bool:
     hint = False
     for at in range(0, PAST - 2 * LANES, LANES):
         sums = load(row, at) + load(row, at + LANES) + load(row, at + 2 * LANES)
-        hint |= lane(sums, RESIDUAL) ** 2 > HINT**2 * INDEPENDENT * lane(sums, SQUARE)
+        hint |= lane(sums, SCORE) ** 2 > HINT**2 * INDEPENDENT * lane(sums, SQUARE)
     return hint
 
 
@@ -121,7 +123,7 @@ def _has_hint(row: Vector) -> bool:
 def _change(row: Vector, at: int) -> float:
     """A bin's recent residuals, less what its past ones would have added up to."""
     recent, past = load(row, at * LANES), load(row, PAST + at * LANES)
-    return lane(recent, RESIDUAL) - lane(recent, EVENTS) * lane(past, RESIDUAL) / (lane(past, EVENTS) + 1)
+    return lane(recent, SCORE) - lane(recent, EVENTS) * lane(past, SCORE) / (lane(past, EVENTS) + 1)
 
 
 @kernel
@@ -168,10 +170,10 @@ def _search(segments: Segments, j: int, bar: float, wander: float) -> None:
             recent, past = recent + load(row, end * LANES), past + load(row, PAST + end * LANES)
             if lane(recent, EVENTS) > most:
                 break
-            if lane(recent, RESIDUAL) ** 2 > HINT**2 * INDEPENDENT * lane(recent, SQUARE):
+            if lane(recent, SCORE) ** 2 > HINT**2 * INDEPENDENT * lane(recent, SQUARE):
                 lean = _lean(recent, past)
                 if lean > best:
-                    best, first, last, shift = lean, start, end, lane(recent, RESIDUAL) / lane(recent, EVENTS)
+                    best, first, last, shift = lean, start, end, lane(recent, SCORE) / lane(recent, EVENTS)
     best /= sqrt(wander)
     if best > (segments.score if segments.marked else bar) and _is_confined(row, first, last, wander, 0.0):
         overlaps = (
@@ -187,7 +189,7 @@ def _follow_mark(segments: Segments, wander: float) -> None:
     """A mark stays while its errors still lean that way, and the rest do not."""
     row = segments.bins[segments.column]
     sums = _sum(row, segments.first, segments.last)
-    lean = lane(sums, RESIDUAL) / sqrt(INDEPENDENT * lane(sums, SQUARE) + TINY)
+    lean = lane(sums, SCORE) / sqrt(INDEPENDENT * lane(sums, SQUARE) + TINY)
     segments.marked = lean * segments.shift > abs(segments.shift) and _is_confined(
         row, segments.first, segments.last, wander, QUIET**2 * wander
     )

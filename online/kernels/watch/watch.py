@@ -20,13 +20,10 @@ from online.kernels.watch.loss import Loss, decide
 from online.kernels.watch.releases import Releases, Version, row_of, take_version
 from online.kernels.watch.remedy import PROPOSED, learn_remedy, propose_corrections, review_remedy
 from online.kernels.watch.rise import (
-    MOST_WANDER,
-    READY,
     SCALED,
     error_limit,
-    extend_stretch,
+    extend_stretches,
     learn_block,
-    prominence,
     relearn,
     take_error,
 )
@@ -34,9 +31,6 @@ from online.kernels.watch.segments import review_segments, take_segments
 from online.kernels.watch.shadows import Shadows
 
 ROUNDING = 1e-13  # of a target
-SUSPECT, LONGEST_SUSPICION = 3.0, 512  # standard errors of a rise that is not learnt, and for how many events
-SEGMENT_CHANCES = 100.0  # segments that are tried, as many as count apart, for each event
-SEGMENT_LIMIT = 6.0  # usual errors
 
 
 class Watch(Record):
@@ -99,7 +93,7 @@ def _weight(model: Predictor) -> float:
 def _review(watch: Watch, alarm: Alarm, model: Predictor, warm: bool) -> None:
     loss, width, releases = watch.loss, model.columns.width, watch.releases
     usual, corrections, rise, evidence = loss.usual, loss.corrections, loss.rise, loss.evidence
-    serving, high = Version(releases.versions[releases.serving]), extend_stretch(rise, alarm)
+    serving, high = Version(releases.versions[releases.serving]), extend_stretches(rise, alarm)
     if serving.worse and not watch.excused and rise.level == 1:
         relearn(rise, alarm)
         forget_usual(usual)
@@ -119,18 +113,13 @@ def _review(watch: Watch, alarm: Alarm, model: Predictor, warm: bool) -> None:
         changing = evidence.level + evidence.noise >= alarm.false_alert_every / 10
         close_block(usual, not withholds(usual, changing))
         wander = max(rise.wander, (1 + usual.correlation) / (1 - usual.correlation))
-        bar = sqrt(2 * log(SEGMENT_CHANCES * alarm.false_alert_every))
+        bar = sqrt(2 * log(alarm.false_alert_every))
         review_segments(loss.segments, watch.inputs, model.columns, bar, wander)
         if warm:
             decide(loss, alarm, serving.code, width, model.alpha, gain, high)
         else:
             spend(evidence)
-    suspect = (
-        rise.age >= READY
-        and rise.stretch.events < LONGEST_SUSPICION
-        and prominence(rise) > SUSPECT * sqrt(min(rise.wander, MOST_WANDER))
-    )
-    learn_block(rise, suspect)
+    learn_block(rise)
     if loss.incident.current.pages and rise.level > 1 and watch.inputs.incident.current.kind:
         page(alarm, watch.inputs.incident)
 
@@ -176,8 +165,8 @@ def judge(watch: Watch, alarm: Alarm, model: Predictor, event: Event, hours: flo
         take(usual, residual if usual.age > SCALED else clip(residual, 8 * limit))
         residual = usual.residual
         _try_corrections(watch, model, event, hours)
-        cut = clip(residual, limit * (SEGMENT_LIMIT / 16))
-        take_segments(loss.segments, model.columns, event.raw, hours, cut, abs(residual))
-    take_error(rise, y, served.prediction, residual)
+    expected = take_error(rise, y, served.prediction, residual)
+    if rise.age > SCALED:
+        take_segments(loss.segments, model.columns, event.raw, hours, residual, expected)
     if watch.events % BLOCK == 0:
         _review(watch, alarm, model, warm)
