@@ -9,10 +9,10 @@ import numpy as np
 
 from online.features.schema import is_missing, level_of, plain_text
 from online.features.series import as_numbers, code_text
-from online.features.times import Times, offset_of, seconds_of, times_of, zone_of
+from online.features.times import Times, offset_of, seconds_of, times_of
 from online.kernels.compiler.records import Vector
 
-__all__ = ["Labels", "labels_of", "offset_of", "seconds_of", "version_code", "version_name", "zone_of"]
+__all__ = ["Labels", "labels_of", "offset_of", "seconds_of", "version_code", "version_name"]
 
 MAX_VERSION_NAMES = 100_000
 _NONE = np.empty(0)

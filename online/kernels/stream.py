@@ -7,9 +7,11 @@ from online.kernels.clock import Clock, is_ignored, needs_zone, tick
 from online.kernels.compiler.intake import ATTEND, DONE, UNREAD, read_features, read_labels
 from online.kernels.compiler.jit import entry, inline, kernel
 from online.kernels.compiler.records import Count, Record, Words
-from online.kernels.detect.detector import Detector, assess, raise_spike
+from online.kernels.detect.assess import assess
+from online.kernels.detect.detector import Detector
 from online.kernels.detect.incident import EXCESS_LOSS, Alarm
 from online.kernels.detect.page import share_budget
+from online.kernels.detect.spikes import raise_spike
 from online.kernels.event import Event
 from online.kernels.forecast.latest import Latest, keep
 from online.kernels.ledger.ledger import Ledger, account, floor_fit

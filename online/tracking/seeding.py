@@ -7,7 +7,8 @@ import numpy as np
 from online.kernels.clock import DAY, HOUR, Clock
 from online.kernels.detect import course as causes
 from online.kernels.detect import season as seasons
-from online.kernels.detect.detector import DEVIATION, Detector
+from online.kernels.detect.detector import Detector
+from online.kernels.detect.pursuit import DEVIATION
 from online.kernels.detect.incident import NOISE, SPIKE
 from online.kernels.detect.ring import CELLS, write
 from online.kernels.detect.usual import PAST_NEEDED
@@ -68,9 +69,7 @@ def _seed_season(detector: Detector, clock: Clock, old: Old, bare: bool) -> None
     """Hourly means blur a schedule, so until real days have replaced them a value in the usual range does not page."""
     expectation, season = detector.expectation, detector.expectation.season
     profile, weekly = "alarm.baseline.profile.", "alarm.baseline.weekly."
-    seasons.start(
-        season, clock.step, clock.last, expectation.level, max(abs(expectation.level), detector.reach) or 1.0
-    )
+    seasons.start(season, clock.step, clock.last, expectation.level)
     ring = season.ring
     hours = np.arange(clock.last // HOUR - 24 * SEEDED_DAYS - 1, clock.last // HOUR + 2).astype(int)
     seen = old[profile + "weights"][hours % 24] > 0
@@ -92,6 +91,7 @@ def _seed_season(detector: Detector, clock: Clock, old: Old, bare: bool) -> None
     season.errors[:] = (detector.reach / 3) ** 1.5 + np.array(
         [np.mean(abs(values - values.mean()) ** 1.5), 0, 0, 0]
     )
+    season.jerks[:] = season.errors[1]
     detector.blurred_until = clock.last + (SEEDED_DAYS + 1) * DAY
     if bare and values.min() > 0:  # an earlier outage is no part of the usual range
         detector.low = max(detector.low, values.min() / 2)
@@ -111,11 +111,10 @@ def _seed_incident(detector: Detector, stream: Stream, old: Old) -> None:
         episode.observed, episode.expected, episode.severity = observed, expected, 0.0
         if kind != SPIKE:
             cause = causes.NOISIER if kind == NOISE else causes.SHIFT if alert["direction"] else causes.SLOPES
-            causes.open_course(
-                course, cause, -1.0 if alert["direction"] == "down" else 1.0, alert["start"], nan, 0.0
-            )
-            course.age = course.off = old["alarm.episode.age"] + causes.WORSE_AFTER
-            course.mean, course.value = old["alarm.corrections.fast_level"], old["model.gate.last"]
+            mean = abs(old["alarm.corrections.fast_level"]) * (-1 if alert["direction"] == "down" else 1)
+            causes.open_course(course, cause, alert["start"], nan, 0.0, mean)
+            course.age = course.off = old["alarm.episode.age"] + causes.TAKING_SHAPE
+            course.value = old["model.gate.last"]
             depth = abs(course.mean) / sqrt(old["alarm.usual.variance"] or np.inf)
             course.depth = depth if cause == causes.SHIFT and isfinite(depth) else 0.5
             course.inherited = 1

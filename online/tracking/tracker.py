@@ -170,7 +170,7 @@ class Tracker:
         """Raise no alert in this period, and unlearn what has been seen of it. Returns the alerts that change."""
         calendar.add_window(self.state, start, end, self.last_time if self.stream.clock.timed else now)
         stream = self.stream
-        detector.unlearn(stream.detector, stream.alarm, stream.clock, start, end)
+        detector.unlearn(stream.detector, stream.clock, start, end)
         firing = {(alert.kind, alert.start): alert.start_time for alert in self.firing_alerts()}
         for incident in self.incidents:
             time = incident.current.kind and firing[name_of(incident.current)]

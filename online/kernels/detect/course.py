@@ -14,36 +14,41 @@ SPIKE_EVENTS, SPIKE_SECONDS = 2, 600.0  # a spike is at most so many events, and
 CALM = 12.0  # the log odds that it is over, at which it is
 CALM_EVENTS, CALM_SECONDS = 8.0, 600.0  # it takes as many events, or as long, however plain the recovery
 DEPTH_MEMORY, SMALLEST = 128.0, 0.3  # deviations; a departure is taken to be no smaller
-WORSE, WORSE_AFTER = 1.6, 10  # times its depth so far, after so many events
+MEAN_MEMORY = 32.0
+WORSE, WORSE_SPREADS = 1.6, 6.0  # times its mean so far, and beyond its own scatter
+TAKING_SHAPE = 10  # events, in which a departure may deepen without being a new one
 SETTLING_EVENTS, SETTLING_SECONDS = 1504, 3 * DAY  # a long weekend must pass without becoming the normal
 
 
 class Course(Record):
     cause: int  # 0 between departures
     sign: float  # 1 or −1
-    muted: Flag  # 1 if it is followed without an alert
+    reset: Flag  # 1 for the fall of a stream that climbs; it raises no alert
     inherited: Flag  # 1 if state of format 1 had it, and had decided whether it pages
     began: int
     began_time: float
     age: Count  # events since it was found
     off: Count  # events that showed it
-    before: float  # the residual before the onset
     depth: float  # the mean of what events showed, in deviations
-    mean: float  # of the residual less `before`, in the target's units
-    value: float  # the running mean of the value
     calm: float
-    worse: Count  # events in a row that were far worse
     urgency: float
+
+    # In the target's units. An event's gap is its residual less `before`.
+    before: float
+    mean: float  # of the gaps
+    spread: float
+    peak: float  # the size of the largest
+    total: float
+    value: float  # lately
+    worse: int  # events in a row that were far worse, signed like their gaps
 
 
 @kernel
-def open_course(
-    course: Course, cause: int, sign: float, began: int, began_time: float, before: float
-) -> None:
-    course.cause, course.sign, course.before = cause, sign, before
-    course.began, course.began_time = began, began_time
-    course.age = course.off = course.worse = course.muted = course.inherited = 0
-    course.calm = course.urgency = 0.0
+def open_course(course: Course, cause: int, began: int, began_time: float, before: float, mean: float) -> None:
+    course.cause, course.began, course.began_time = cause, began, began_time
+    course.before, course.mean, course.sign = before, mean, 1.0 if mean > 0 else -1.0
+    course.age = course.worse = course.reset = course.inherited = 0
+    course.calm = course.urgency = course.spread = course.total = course.peak = 0.0
 
 
 @inline
@@ -69,14 +74,20 @@ def endures(course: Course, clock: Clock, shown: float, least: float, most: floa
 
 @kernel
 def worsens(course: Course, clock: Clock, gap: float, value: float, band: float) -> bool:
-    """Take in an event's distance from what was expected. It must be the value that moved, not the expectation."""
-    size = course.sign * course.mean
-    moved = course.sign * (value - course.value) > max((WORSE - 1) * size, band)
-    if course.age > WORSE_AFTER and course.sign * gap > max(WORSE * size, size + band) and moved:
-        course.worse += 1
-        return not is_brief(course.worse, clock)
+    """Is this gap far beyond those so far? It must be the value that moved, and not the expectation."""
+    size, sign = abs(course.mean), 1 if gap > 0 else -1
+    margin = max((WORSE - 1) * size, band + WORSE_SPREADS * course.spread)
+    course.total, course.peak = course.total + gap, max(course.peak, abs(gap))
+    if course.age > TAKING_SHAPE and abs(gap) > size + margin and sign * (value - course.value) > margin / 2:
+        course.worse = course.worse + sign if course.worse * sign > 0 else sign
+        return not is_brief(abs(course.worse), clock)
     course.worse = 0
-    course.mean += (gap - course.mean) * (0.5 if course.age <= WORSE_AFTER else 1 / min(course.age, 32))
+    if course.age <= TAKING_SHAPE and course.cause == JUMP:
+        course.mean += (gap - course.mean) / 2
+    else:
+        rate = 1 / min(course.age + 0.0 if course.cause == JUMP else course.age + MEAN_MEMORY, MEAN_MEMORY)
+        course.spread += max(rate, 1 / course.age) * (abs(gap - course.mean) - course.spread)
+        course.mean += rate * (gap - course.mean)
     course.value += (value - course.value) / 2
     return False
 
@@ -84,5 +95,5 @@ def worsens(course: Course, clock: Clock, gap: float, value: float, band: float)
 @inline
 def has_settled(course: Course, clock: Clock, seasonal: bool) -> bool:
     if seasonal and not isnan(course.began_time):
-        return clock.last - course.began_time >= SETTLING_SECONDS and course.age >= CALM_EVENTS
+        return clock.last - course.began_time >= SETTLING_SECONDS and course.age >= TAKING_SHAPE
     return course.age >= SETTLING_EVENTS

@@ -32,7 +32,6 @@ class Expectation(Record):
     rises: float
     since_fall: Count  # rises
     counter: Flag
-    carried: float  # what a counter's increase is added to, on the user's graph
 
     # Of the latest event.
     seasonal: Flag
@@ -78,10 +77,10 @@ def _turn(
     if not per_day / 3 <= wanted <= per_day * 3 or (
         wanted != per_day and expectation.count < 16 * STEP_KNOWN
     ):
-        start(season, clock.step, local(clock, time), level, max(abs(level), usual) or 1.0)
+        start(season, clock.step, local(clock, time), level)
     width = DAY / season.ring.per_day
     rate = 0.0 if held else 1 / max(LEVEL_SECONDS / width, LEVEL_EVENTS * min(clock.step / width, 1.0))
-    close_slot(season, level, proportional, rate, limit, usual)
+    close_slot(season, level, proportional, rate, limit, usual, clock.zoned == 1 or clock.offset != 0)
     open_slot(season, floor(position_of(season, local(clock, time))), level, proportional, usual)
 
 
@@ -107,17 +106,18 @@ def expect(
 
 
 @inline
-def excuse(expectation: Expectation, clock: Clock, value: float, expected: float, usual: float) -> float:
+def excuse(expectation: Expectation, clock: Clock, value: float, expected: float) -> float:
     """What is expected, given that a schedule may run a little early or late."""
     season = expectation.season
+    plausible = min(max(value, expected + season.least), expected + season.most)
     if not expectation.at_edge:
         season.excused = 0.0
-        return expected
-    nearest = min(max(value, season.low), season.high)
+        return plausible
+    nearest = min(max(value, min(season.low, plausible)), max(season.high, plausible))
     season.excused = (
-        season.excused + clock.step if abs(nearest - expected) > (season.high - season.low) / 2 else 0.0
+        season.excused + clock.step if abs(nearest - plausible) > (season.high - season.low) / 2 else 0.0
     )
-    return nearest if season.excused <= JITTER else expected
+    return nearest if season.excused <= JITTER else plausible
 
 
 @inline

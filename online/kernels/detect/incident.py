@@ -1,5 +1,6 @@
 """Stage 4, the incident: has one begun, worsened or ended? One state machine serves every kind of alert."""
 
+from math import nan
 from typing import Annotated
 
 from online.kernels.compiler.jit import inline, kernel
@@ -40,6 +41,8 @@ class Episode(Record):
     severity: float
     observed: float
     expected: float
+    level_before: float = nan  # if its owner knows them better than by its worst moment
+    level_after: float = nan
     end: int
     end_time: float
     outcome: int
@@ -61,7 +64,7 @@ def begin(alarm: Alarm, incident: Incident, kind: int, began: int, began_time: f
     episode.kind, episode.fired_at, episode.start_time = kind, alarm.number, alarm.time
     episode.began, episode.began_time = began, began_time
     episode.pages = episode.revisions = 0
-    episode.severity = -1e308
+    episode.severity, episode.level_before, episode.level_after = -1e308, nan, nan
     alarm.firing |= kind
     alarm.changed = 1
     for bit in range(KINDS):
@@ -88,8 +91,8 @@ def page(alarm: Alarm, incident: Incident) -> None:
 @kernel
 def revise(alarm: Alarm, incident: Incident) -> None:
     """Have the firing alert diagnosed again. The user hears of it only if the diagnosis changes."""
-    incident.current.revisions += 1
-    alarm.changed = 1
+    if incident.current.kind:
+        incident.current.revisions = alarm.changed = 1
 
 
 @kernel
@@ -104,6 +107,7 @@ def finish(alarm: Alarm, incident: Incident, outcome: int, after: float) -> None
         episode.paged_at,
     )
     last.observed, last.expected = episode.observed, episode.expected
+    last.level_before, last.level_after = episode.level_before, episode.level_after
     last.end, last.end_time, last.outcome, last.after = alarm.number, alarm.time, outcome, after
     alarm.firing &= ~episode.kind
     alarm.paging &= ~episode.kind

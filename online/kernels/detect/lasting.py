@@ -10,6 +10,7 @@ from typing import Annotated
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.compiler.lanes import greater, join, lesser, load, root, store
 from online.kernels.compiler.records import Count, Record, Vector
+from online.kernels.detect.course import NOISIER, SHIFT, SLOPES
 from online.kernels.detect.evidence import (
     Evidence,
     bet_against_past,
@@ -47,12 +48,13 @@ from online.kernels.watch.corrections import (
 )
 
 # The gauges of wandering, one to a lane: the residual's mean at two speeds, its slopes, and its log variance.
-QUICK_LEVEL, LEVEL, SLOPES, NOISE = range(4)
+QUICK_LEVEL, LEVEL, SLOPE, NOISE = range(4)
 QUICK_EVENTS, EVENTS = 32.0, 100.0
 WANDER_MEMORY = 8192.0
 STANDS_OUT = 3.5  # root mean squares of a gauge
 RESTLESS = 0.02  # the share of the time with evidence of a change, from which a stream counts as wandering
 RESTLESS_MARGIN = 2.0  # on such a stream a change must stand out so much more
+UNREST_PRIOR = 2000.0
 LOUD = 1.15  # of the usual bounded square
 LULL = 512  # events with under a third of the usual loss, which make a new normal
 
@@ -108,6 +110,11 @@ def weigh(lasting: Lasting, residual: float, resolution: float, fit: Fit, width:
 
 
 @inline
+def is_restless(lasting: Lasting) -> bool:
+    return lasting.unrest > RESTLESS
+
+
+@inline
 def _gauge(lasting: Lasting, slopes: float, learning: bool) -> None:
     usual, gauges = lasting.usual, load(lasting.gauges, 0)
     log_variance = log(usual.white_squares / BLOCK + usual.core_variance / 2 + TINY)
@@ -128,7 +135,7 @@ def _gauge(lasting: Lasting, slopes: float, learning: bool) -> None:
         squares = squares + BLOCK / min(lasting.age, WANDER_MEMORY) * (latest - squares)
         store(lasting.squares, 0, squares)
     least = lasting.squares[QUICK_LEVEL] * QUICK_EVENTS / EVENTS
-    bar = STANDS_OUT * (RESTLESS_MARGIN if lasting.unrest > RESTLESS else 1.0)
+    bar = STANDS_OUT * (RESTLESS_MARGIN if is_restless(lasting) else 1.0)
     store(
         lasting.prominences,
         0,
@@ -138,7 +145,7 @@ def _gauge(lasting: Lasting, slopes: float, learning: bool) -> None:
 
 @kernel
 def _cause(lasting: Lasting, alarm: Alarm, rank: int) -> int:
-    """The gauge that the evidence points to; −1 if none matters."""
+    """The cause that the evidence points to; 0 if none matters."""
     evidence, corrections, prominences = lasting.evidence, lasting.corrections, lasting.prominences
     needed, shift, level = alarm.false_alert_every, evidence.correction, max(prominences[0], prominences[1])
     # More noise pays the bets on the level too, and a large step those on noise.
@@ -150,20 +157,20 @@ def _cause(lasting: Lasting, alarm: Alarm, rank: int) -> int:
         shift += evidence.level
     # A rise in loss shows the change, so a correction needs less evidence of its own to explain it.
     if shift >= needed / 50 and is_material(corrections, alarm.min_share):
-        cause = SLOPES if points_to_slopes(evidence) else LEVEL
-        if (prominences[SLOPES] if cause == SLOPES else level) > 1:
+        cause = SLOPES if points_to_slopes(evidence) else SHIFT
+        if (prominences[SLOPE] if cause == SLOPES else level) > 1:
             return cause
     # "No correction helps" can be said only after they have had some events to try, and show no promise.
     promising = shift > 20 and corrections.shares[SHORT] > 0.04
     tried = max(lasting.loud, evidence.climbs) >= min(3 + rank // 8, 8) and not promising
     material = corrections.losses[SHORT] * (1 - alarm.min_share) > lasting.usual.loss
     louder = lasting.gauges[NOISE] > 0 and prominences[NOISE] > 1
-    return NOISE if evidence.noise >= needed / 2 and tried and material and louder else -1
+    return NOISIER if evidence.noise >= needed / 2 and tried and material and louder else 0
 
 
 @kernel
 def review(lasting: Lasting, alarm: Alarm, fit: Fit, width: int, weight: float, held: bool) -> int:
-    """Close a block. Returns the cause of a change that is worth an alert, or −1."""
+    """Close a block. Returns the cause of a change that is worth an alert, or 0."""
     usual, corrections = lasting.usual, lasting.corrections
     lasting.wealth = tally(lasting.evidence, usual.age, alarm.false_alert_every)
     square, suspect = usual.bounded_squares / BLOCK, lasting.wealth >= alarm.false_alert_every / 10
@@ -176,7 +183,7 @@ def review(lasting: Lasting, alarm: Alarm, fit: Fit, width: int, weight: float, 
     usual.losses = corrections.block_loss
     fold(corrections, fit.rank, usual.loss)
     if not held:
-        lasting.unrest += (suspect - lasting.unrest) * BLOCK / WANDER_MEMORY
+        lasting.unrest += (suspect - lasting.unrest) * BLOCK / min(lasting.count + UNREST_PRIOR, WANDER_MEMORY)
     if (
         lasting.wealth < sqrt(alarm.false_alert_every) / 4
         or max(abs(lasting.prominences[0]), lasting.prominences[3]) < 0.1
@@ -188,7 +195,7 @@ def review(lasting: Lasting, alarm: Alarm, fit: Fit, width: int, weight: float, 
     if usual.quiet > min(LULL, usual.age // 2 + 8 * BLOCK):  # a later rise is measured from here
         forget_wandering(lasting)
     if lasting.wealth < alarm.false_alert_every or usual.age < PAST_NEEDED:
-        return -1
+        return 0
     return _cause(lasting, alarm, fit.rank)
 
 

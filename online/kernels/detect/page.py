@@ -4,17 +4,23 @@ from math import log10
 
 from online.kernels.clock import WEEK, Clock
 from online.kernels.compiler.jit import inline, kernel
-from online.kernels.detect.course import SPIKE_SECONDS, Course
+from online.kernels.detect.course import FROZEN, JUMP, SPIKE_SECONDS
+from online.kernels.detect.departure import EVENT, is_climbing
+from online.kernels.detect.detector import Detector
 from online.kernels.detect.incident import Alarm
+from online.kernels.detect.lasting import is_restless
+from online.kernels.detect.surprise import ALERT
 
 ASSUMED_GAP = 60.0  # seconds between the events of a stream without times
 ORDINARY = 2.5  # decades of surprise; each event adds to the urgency what it has beyond this
-MOST_URGENT = 2.5  # but no more than this in a minute, so that it takes some minutes to page
+MOST_URGENT, RELIEF = 2.5, 0.5  # but no more than this, so that it takes some minutes to page
+PACE = 0.5  # an event of a slow stream counts for this power of its minutes
 URGENCY_PER_DECADE = 1.2  # of the events for each false page
 FREE_DECADES = 0.0
 CAUTION = 10.0  # a budget of one page a week should seldom be spent, not be spent on average
 FLAT = 0.9  # the share of ties from which a stream has no noise to measure a change by
 MATERIAL = 0.01  # the least change in such a stream: of its level or, at zero, of a ratio's whole range
+GRADUAL = 2400.0  # seconds from its onset to its alert, of what may be a cycle's first turn
 
 
 @inline
@@ -27,25 +33,44 @@ def share_budget(alarm: Alarm, clock: Clock, streams_per_page: float, untimed_pa
 
 
 @kernel
-def is_urgent(course: Course, alarm: Alarm, clock: Clock, decades: float) -> bool:
-    """Take in the surprise of an event during a jump. A stricter budget needs more of it, or for longer."""
-    minutes = max(clock.step / 60, 1.0) ** 0.5
-    course.urgency = max(course.urgency + minutes * min(max(decades - ORDINARY, -0.5), MOST_URGENT), 0.0)
-    return course.urgency >= URGENCY_PER_DECADE * (log10(alarm.page_every) - FREE_DECADES)
+def is_urgent(detector: Detector, alarm: Alarm, clock: Clock, decades: float) -> bool:
+    """Take in an event's surprise. A stricter budget needs more of it, or for longer, or more evidence."""
+    course, lasting, minutes = detector.course, detector.lasting, max(clock.step / 60, 1.0) ** PACE
+    if course.cause == FROZEN:
+        decades = ALERT
+    needed = URGENCY_PER_DECADE * (log10(alarm.page_every) - FREE_DECADES)
+    urgency = course.urgency + minutes * min(max(decades - ORDINARY, -RELIEF), MOST_URGENT)
+    course.urgency = min(max(urgency, 0.0), max(needed, 0.0))
+    proven = lasting.wealth >= CAUTION * alarm.page_every and not is_restless(lasting)
+    return urgency >= needed or (proven and course.cause != JUMP) or (proven and course.off > 10)
 
 
 @inline
-def is_proven(alarm: Alarm, wealth: float) -> bool:
-    """Is the e-detector's evidence enough for the budget?"""
-    return wealth >= CAUTION * alarm.page_every
+def _is_trifle(detector: Detector, clock: Clock) -> bool:
+    """In a stream that hardly ever moves, any move is a surprise: one failed request, or a page of memory."""
+    course, value, rest = detector.course, detector.previous, detector.rest
+    if detector.departure.ties[detector.departure.band] < FLAT:
+        return False
+    if rest:
+        return abs(value - rest) < MATERIAL * abs(rest)
+    fleeting = course.off * (clock.step or ASSUMED_GAP) <= SPIKE_SECONDS
+    return fleeting and (abs(value) < MATERIAL or detector.still + 1 >= course.off)
+
+
+@inline
+def _may_be_schedule(detector: Detector, clock: Clock) -> bool:
+    """Could this be what the stream does anyway, at a time of the week that it has not shown yet?"""
+    course, departure, season = detector.course, detector.departure, detector.expectation.season
+    value, band = detector.previous, detector.reach
+    if clock.last < detector.blurred_until and detector.low < detector.value < detector.high:
+        return True
+    if season.known or not detector.expectation.seasonal:
+        return abs(value - season.suspected) < 2 * band
+    familiar = season.scored > 0 and departure.low - band < value < departure.high + band
+    slow = detector.incident.current.start_time - course.began_time > GRADUAL + 2 * clock.step
+    return familiar or (abs(detector.surprise.decades[EVENT]) < ALERT and (slow or course.cause == JUMP))
 
 
 @kernel
-def is_trifle(course: Course, clock: Clock, ties: float, value: float, expected: float, still: int) -> bool:
-    """In a stream that hardly ever moves, any move is a surprise: one failed request, or a page of memory."""
-    if ties < FLAT:
-        return False
-    if abs(expected) > MATERIAL * abs(value):
-        return abs(value - expected) < MATERIAL * abs(expected)
-    fleeting = course.age * (clock.step or ASSUMED_GAP) <= SPIKE_SECONDS
-    return fleeting and (abs(value) < MATERIAL or still + 1 >= course.age)
+def is_held_back(detector: Detector, clock: Clock) -> bool:
+    return detector.course.inherited == 1 or _is_trifle(detector, clock) or _may_be_schedule(detector, clock)

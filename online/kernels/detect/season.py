@@ -3,7 +3,7 @@
 A median learns a schedule, and passes over an incident.
 """
 
-from math import floor, isnan, nan, sqrt
+from math import floor, isnan, nan
 from typing import Annotated, Any
 
 from online.kernels.clock import DAY, HOUR
@@ -32,10 +32,17 @@ WINDOW = 2 * REACH + 1
 JITTER = 600.0  # seconds for which being early or late explains a departure
 EDGE = 4.0  # usual errors from one slot to the next; more is the edge of a schedule
 ERROR_DAYS = 7.0  # over which candidates are compared: a weekend must count
+PLAUSIBLE = 0.02  # the least weight of a candidate
+PRIOR_SLOTS = 8.0
+LEEWAY = 2.0
+STALE = 0.1  # the share of its level that counts against a candidate
+SHARPNESS = 4.0
 SMOOTHING = 0.5  # the share of a slot's expectation that comes from its neighbours, away from edges
 
-TRIAL, SUSPECT = 3 * HOUR, HOUR / 2  # a change of the clocks is tried for so long, and heeded after so long
-TRIAL_GAIN = 3.0  # it must cut the error by this factor
+# A change of the clocks is heeded once it has explained so long, and adopted once it has explained a whole cycle.
+SUSPECT, TRIAL = HOUR / 2, 20 * HOUR
+TRIAL_GAIN = 3.0  # it must cut the errors by this factor
+DOUBT = 3 * HOUR  # after which a trial that explains nothing is given up
 
 
 class Season(Record):
@@ -51,6 +58,8 @@ class Season(Record):
     slope: float  # per slot
     low: float  # what is expected nearby, at an edge; else `value`
     high: float
+    least: float  # by how much a candidate that has done well expects less, or more
+    most: float
     known: Flag  # 1 if this slot has been seen on a day of this kind
     phase: float = 0.5  # where in its slot an event usually falls
     excused: float  # seconds in a row that jitter has explained
@@ -59,6 +68,8 @@ class Season(Record):
     levels: Annotated[Vector, 4]  # by which each median has lately been off
     sizes: Annotated[Vector, 4]  # each median's running mean
     errors: Annotated[Vector, 4]  # running means of |error|^1.5
+    misses: Annotated[Vector, 4]  # of the slot before
+    jerks: Annotated[Vector, 4]  # the same of the changes in the error
     weights: Annotated[Vector, 4]
     scored: Count  # slots
 
@@ -95,6 +106,15 @@ def _mixed(season: Season, medians: Any, level: float, proportional: bool) -> fl
 
 
 @inline
+def _compared(running: Vector, sizes: Any, rate: float, limit: float, cap: float) -> Any:
+    """Update running means of size^1.5, and return the least of them over each."""
+    sizes = lesser(sizes - max(least_of(sizes) - limit, 0.0), cap)  # what none foresaw says nothing of which is best
+    means = greater(load(running, 0) + rate * (sizes * root(sizes) - load(running, 0)), TINY)
+    store(running, 0, means)
+    return greater(least_of(means) / means, 1e-9)
+
+
+@inline
 def _score(season: Season, mean: float, level: float, proportional: bool, rate: float, limit: float) -> None:
     """Move each candidate's level at `rate` towards the slot's mean, and weigh the candidates anew."""
     medians = load(season.window[REACH], 0)
@@ -108,60 +128,63 @@ def _score(season: Season, mean: float, level: float, proportional: bool, rate: 
     if proportional and season.scored > 1:  # the level keeps its proportion as the size moves
         levels = levels * ((moved + abs(levels) + TINY) / (sizes + abs(levels) + TINY))
     store(season.sizes, 0, moved)
-    store(
-        season.levels,
-        0,
-        levels + (max(rate, young) if rate else 0.0) * lesser(greater(misses, -limit), limit),
-    )
+    steps = lesser(greater(misses, -limit), limit) * (max(rate, young) if rate and season.low == season.high else 0.0)
+    store(season.levels, 0, levels + steps)
 
-    # What no candidate foresaw, such as an incident, says nothing about which is best.
-    errors = abs(misses) * root(abs(misses))
-    errors = errors - max(least_of(errors) - limit * sqrt(limit), 0.0)
-    errors = lesser(errors, 1e3 * limit * sqrt(limit)) if rate else lesser(errors, limit * sqrt(limit))
-    running = load(season.errors, 0)
-    running = running + max(young, 1 / (ERROR_DAYS * season.ring.per_day)) * (errors + TINY - running)
-    store(season.errors, 0, running)
-    weights = least_of(running) / running
+    # A candidate must get the level right, and add no jumps of its own.
+    if season.scored == 1:
+        store(season.errors, 0, min(limit, 1e100) ** 1.5 / 8)
+        store(season.jerks, 0, min(limit, 1e100) ** 1.5 / 8)
+        store(season.misses, 0, misses)
+    rate, cap = max(1 / (season.scored + PRIOR_SLOTS), 1 / (ERROR_DAYS * season.ring.per_day)), 100 * limit
+    errors = _compared(season.errors, abs(misses) + STALE * where(medians == medians, abs(levels), 0.0), rate, limit, cap)
+    jerks = _compared(season.jerks, abs(misses - load(season.misses, 0)), rate, limit, cap)
+    store(season.misses, 0, misses)
+    weights = errors * jerks
     weights = weights * weights
     weights = weights * weights
-    weights = weights * weights
+    if SHARPNESS > 5:
+        weights = weights * weights
+    weights = where(weights > PLAUSIBLE * total_of(weights), weights, 0.0)
     store(season.weights, 0, weights / total_of(weights))
 
 
 @kernel
 def _try_clock_change(season: Season, mean: float, level: float, proportional: bool, usual: float) -> None:
-    """After a large error, compare for some hours with the season of an hour earlier and an hour later."""
+    """After a large error, compare for a day with the season of an hour earlier and an hour later."""
     ring, errors = season.ring, season.trial_errors
-    error, hour, width = abs(mean - season.value), ring.per_day // 24, DAY / ring.per_day
-    if error > EDGE * usual and (season.trial == 0 or error > errors[1]):
+    error, hour = max(season.low - mean, mean - season.high) - EDGE * usual, ring.per_day // 24
+    if error > (errors[1] if season.trial else 0.0):
         season.trial = errors[0] = errors[1] = errors[2] = 0.0
     elif season.trial == 0:
         return
-    season.trial += width
-    errors[1] += error**2 / (error + EDGE * usual)
+    season.trial += DAY / ring.per_day
+    errors[1] += max(error, 0.0)
     season.suspected = nan
     for side in (0, 2):
         slot = season.slot + (side - 1) * hour
-        error = abs(mean - _mixed(season, _medians(ring, slot), level, proportional))
-        errors[side] += error**2 / (error + EDGE * usual)
-        if errors[side] * TRIAL_GAIN < errors[1] and season.trial >= SUSPECT:
-            season.suspected = _mixed(season, _medians(ring, slot + 1), level, proportional)
-            if season.trial >= max(TRIAL, 6 * width):
-                season.shift += (side - 1) * HOUR
-    if season.trial >= max(TRIAL, 6 * width):
+        value, after = (
+            _mixed(season, _medians(ring, slot), level, proportional),
+            _mixed(season, _medians(ring, slot + 1), level, proportional),
+        )
+        errors[side] += max(max(min(value, after) - mean, mean - max(value, after)) - EDGE * usual, 0.0)
+        if errors[side] * TRIAL_GAIN < errors[1] > hour * EDGE * usual and season.trial >= SUSPECT:
+            season.suspected = after
+            season.shift += (side - 1) * HOUR * (season.trial >= TRIAL)
+    if season.trial >= (DOUBT if isnan(season.suspected) else TRIAL):
         season.trial, season.suspected = 0.0, nan
 
 
 @kernel
 def close_slot(
-    season: Season, level: float, proportional: bool, rate: float, limit: float, usual: float
+    season: Season, level: float, proportional: bool, rate: float, limit: float, usual: float, zoned: bool
 ) -> None:
     if season.count:
         mean = season.sum / season.count
         write(season.ring, season.slot, mean)
         season.phase += (season.phase_sum / season.count - season.phase) / 4
         _score(season, mean, level, proportional, rate, limit)
-        if season.ring.per_day % 24 == 0 and season.weights[FLAT] < 0.5 and season.scored:
+        if not zoned and season.ring.per_day % 24 == 0 and season.weights[FLAT] < 0.5 and season.scored:
             _try_clock_change(season, mean, level, proportional, usual)
     season.sum = season.count = season.phase_sum = 0.0
 
@@ -193,6 +216,10 @@ def open_slot(season: Season, slot: int, level: float, proportional: bool, usual
     elif DAY / ring.per_day <= JITTER:
         season.value += SMOOTHING * ((earlier + before + after + later) / 4 - value)
         season.low = season.high = season.value
+    others = _predictions(season, load(window[REACH], 0), level, proportional) - value
+    others = where(load(season.weights, 0) > 0.0, others, 0.0) if season.scored > ring.per_day else others
+    season.least = min(least_of(others) + LEEWAY * usual, 0.0)
+    season.most = max(-least_of(0.0 - others) - LEEWAY * usual, 0.0)
     # Flat beside a flat stretch, so that a step stays a step.
     season.slope = clip((after - before) / 2, min(abs(value - before), abs(after - value)))
 
@@ -203,16 +230,22 @@ def position_of(season: Season, local: float) -> float:
     return (local + season.shift) / DAY * season.ring.per_day + 1e-6
 
 
-@kernel
-def start(season: Season, step: float, local: float, level: float, unit: float) -> None:
-    """Begin with no past, in slots that suit this step."""
-    per_day = slots_for(step)
-    lay_out(season.ring, per_day, floor((local + season.shift) / DAY * per_day), level, unit)
-    season.slot, season.scored = season.ring.newest - 2, 0
-    season.sum = season.count = season.phase_sum = season.trial = 0.0
-    season.suspected = nan
+@inline
+def forget_levels(season: Season) -> None:
+    season.scored = 0
     store(season.levels, 0, 0.0)
     store(season.weights, 0, join(1.0, 0.0, 0.0, 0.0))
+
+
+@kernel
+def start(season: Season, step: float, local: float, level: float) -> None:
+    """Begin with no past, in slots that suit this step."""
+    per_day = slots_for(step)
+    lay_out(season.ring, per_day, floor((local + season.shift) / DAY * per_day), level, abs(level) or 1.0)
+    season.slot = season.ring.newest - 2
+    season.sum = season.count = season.phase_sum = season.trial = 0.0
+    season.suspected = nan
+    forget_levels(season)
 
 
 @inline

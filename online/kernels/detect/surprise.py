@@ -16,6 +16,8 @@ from online.kernels.detect.departure import EVENT
 GAUSSIAN_COMMON, GAUSSIAN_RARE = 2.06, 3.23
 # The growth of a gauge's logarithm for each decade: from that of Gaussian noise to that of heavy tails.
 LIGHTEST, HEAVIEST = 0.45, 0.7
+ALERT = 3.5
+CAUTION1, CAUTION2, CAUTION3 = 0.0, 0.0, 0.0
 MEMORY, PRIOR_EVENTS = 10000.0, 200.0
 OUTLIER_SHARE = 0.002  # where outliers are this common, a spike must stand out from them
 OUTLIER_MARGIN = 1.8
@@ -42,7 +44,7 @@ def _decades(surprise: Surprise, gauge: float, which: int) -> float:
     if abs(gauge) <= rare:
         return 0.0
     growth = min(max(log(rare / surprise.common[which]), LIGHTEST), HEAVIEST)
-    decades = 2 + log(abs(gauge) / rare) / growth
+    decades = max(2 + log(abs(gauge) / rare) / growth - (0.0, CAUTION1, CAUTION2, CAUTION3)[which], 2.0)
     return decades if gauge > 0 else -decades
 
 

@@ -1,0 +1,163 @@
+"""Takes an event through the five stages."""
+
+from math import inf, isnan, sqrt
+
+from online.kernels.clock import DAY, Clock, local
+from online.kernels.compiler.jit import inline, kernel
+from online.kernels.detect.baseline import fit_row, learn_row, whitener
+from online.kernels.detect.course import JUMP, NOISIER, SLOPES
+from online.kernels.detect.departure import (
+    BRIEF,
+    EVENT,
+    LEARNT,
+    STANDING,
+    choose_band,
+    follow_steps,
+    forget_levels,
+    measure,
+)
+from online.kernels.detect.detector import TAUGHT, Detector, start_afresh
+from online.kernels.detect.expectation import excuse, expect, follow, increase, is_counter
+from online.kernels.detect.incident import Alarm
+from online.kernels.detect.lasting import review, weigh
+from online.kernels.detect.onset import remember
+from online.kernels.detect.pursuit import look_for_departure, pursue
+from online.kernels.detect.season import start
+from online.kernels.detect.spikes import age_spike, look_for_spike
+from online.kernels.detect.surprise import judge
+from online.kernels.detect.usual import BLOCK, FAR, TINY
+from online.kernels.linear.columns import WARMUP_EVENTS
+from online.kernels.predict.lags import Lags, added_columns
+from online.kernels.predict.predictor import Predictor
+
+WARM_DAYS, WARM_EVENTS = 3.0, 48  # enough to judge a slow stream by, before the usual warm-up is over
+RANGING, GUARDED, GUARD = 8, 96, 10.0  # first events, and so many of their ranges
+ROUNDING = 1e-12  # of a target
+BLUR = 0.005  # of what the season adds: no median of a few days is finer
+
+
+@inline
+def _passes_over(detector: Detector, value: float) -> bool:
+    """An outlier that came before there is a scale to cut it by would blind the detector.
+
+    So the first values only give a range, and a lone one of the next is left out if it lies far outside.
+    """
+    detector.seen += 1
+    if detector.seen > GUARDED:
+        return False
+    low, high = (detector.low, detector.high) if detector.seen > 1 else (value, value)
+    stray = detector.seen > RANGING and max(low - value, value - high) > GUARD * (high - low) > 0
+    detector.strays = detector.strays + 1 if stray else 0
+    if stray and detector.strays < TAUGHT:
+        return True
+    detector.low, detector.high = min(low, value), max(high, value)
+    return detector.seen <= RANGING
+
+
+@kernel
+def _change_kind(detector: Detector, alarm: Alarm, clock: Clock, y: float) -> None:
+    """The stream has proved to be a counter, or not to be one."""
+    expectation = detector.expectation
+    expectation.counter, expectation.lowest = 1 - expectation.counter, inf
+    start_afresh(detector, alarm)
+    if expectation.season.ring.per_day:
+        start(expectation.season, clock.step, local(clock, clock.last), y - expectation.last * expectation.counter)
+
+
+@inline
+def _is_held(detector: Detector) -> bool:
+    """During a departure nothing is learnt that would hide it. One event alone is learnt, cut to size."""
+    return detector.course.cause != 0 and (detector.course.off > 1 or detector.course.cause != JUMP)
+
+
+@inline
+def _gauge(detector: Detector, clock: Clock, residual: float, blur: float) -> bool:
+    """Stages 2 and 3. Returns True if some gauge is rare."""
+    departure, course, surprise = detector.departure, detector.course, detector.surprise
+    held, at_edge = _is_held(detector), detector.expectation.at_edge
+    if at_edge and not held:
+        forget_levels(departure)
+    learning = not at_edge and (not held or course.cause in (NOISIER, SLOPES))
+    gauges = measure(departure, residual, blur, learning, not detector.ready)
+    rare = judge(surprise, gauges, departure.count > 2 * RANGING and not (held and course.off >= TAUGHT))
+    # Single events scatter about a mean of a few, which has a range of its own.
+    detector.reach = surprise.rare[BRIEF] * departure.scale[BRIEF] + surprise.common[EVENT] * departure.scale[EVENT]
+    if not detector.ready:
+        events = departure.count + RANGING
+        detector.ready = events >= WARMUP_EVENTS or (events >= WARM_EVENTS and events * clock.gap >= WARM_DAYS * DAY)
+    return rare
+
+
+@inline
+def assess(
+    detector: Detector, alarm: Alarm, clock: Clock, model: Predictor, lags: Lags, y: float, given: float, time: float
+) -> None:
+    """Take in an event that `model` has learnt. `given` is the watched prediction, and `time` is trusted or NaN.
+
+    Of a watched model's errors only spikes are judged here.
+    """
+    expectation, departure, course = detector.expectation, detector.departure, detector.course
+    baseline, lasting, held = detector.baseline, detector.lasting, _is_held(detector)
+    width = model.columns.width - added_columns(lags)
+    fitted = width > 1 and not lags.watching
+    detector.value = y
+    age_spike(detector, alarm, clock)
+
+    # Stage 1. The level and the season explain the `value` that is left of the target.
+    value = y - given if lags.watching else y
+    if width <= 1 and not lags.watching:
+        if is_counter(expectation, y) != (expectation.counter == 1):
+            _change_kind(detector, alarm, clock, y)
+        value = increase(expectation, clock, y) if expectation.counter else y
+    expectation.last = y
+    if isnan(value) or _passes_over(detector, value):
+        return
+    if fitted:
+        value = y - fit_row(baseline, model, lags, y)
+        if baseline.weight < 2 * baseline.fit.rank + RANGING and not (detector.ready or alarm.ignoring):
+            learn_row(baseline, model, lags, 0.0, value, inf)
+            return
+    if expectation.count == 0:
+        expectation.level = value
+    usual = max(departure.scale[STANDING], departure.scale[EVENT] / 2)
+    limit = LEARNT * max(usual, departure.scale[EVENT]) if departure.count > RANGING else inf
+    expected = expect(expectation, clock, time, usual, limit, held)
+    detector.expected = y - value + expected + (course.before if course.cause else departure.levels[BRIEF])
+    if alarm.ignoring:
+        forget_levels(departure)
+        return
+    residual = value - excuse(expectation, clock, value, expected)
+    if fitted and baseline.leverage:
+        residual /= sqrt(1 + baseline.leverage)
+    rounding = blur = ROUNDING * (abs(y) + baseline.size) + TINY
+    if expectation.seasonal:
+        choose_band(departure, expected)
+        blur += BLUR * min(abs(expected - expectation.level), abs(y - value + expected))
+
+    step, level = abs(value - detector.previous), departure.levels[EVENT]
+    growth = abs(residual - course.before) - abs(detector.trail.residuals[detector.trail.latest] - course.before)
+    detector.previous, detector.still = value, detector.still + 1 if step <= rounding else 0
+    remember(detector.trail, residual, alarm.time)
+    rare, cause = _gauge(detector, clock, residual, blur), 0
+    if not lags.watching:
+        fit, weight = whitener(baseline, model, lags)
+        evened = residual * departure.hush / max(1.0, 2 * blur / departure.scale[EVENT]) if abs(residual) > rounding else 0.0
+        weigh(lasting, evened, departure.quantum, fit, width, weight)
+        if lasting.count % BLOCK == 0:
+            cause = review(lasting, alarm, fit, width, weight, held)
+
+    if detector.ready:
+        detector.ready_at = detector.ready_at or alarm.number
+        if not lags.watching:
+            look_for_departure(detector, alarm, clock, rare, cause)
+        if rare:
+            look_for_spike(detector, alarm, residual - level, growth)
+        if course.cause:
+            pursue(detector, alarm, clock, residual)
+
+    if not course.cause and not isnan(step):
+        follow_steps(departure, step if step > rounding else 0.0)
+        detector.rest = value if detector.still else detector.rest
+    follow(expectation, clock, value, limit, _is_held(detector))
+    if fitted and not _is_held(detector):
+        learn_row(baseline, model, lags, expected, value - expected, FAR / LEARNT * limit)
