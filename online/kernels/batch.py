@@ -10,7 +10,8 @@ from online.kernels.event import Event
 from online.kernels.stream import Stream, expected_band, load, step
 
 PREDICTION, LOSS, LOWER, UPPER, FIRING, EXPECTED, BAND_LOWER, BAND_UPPER = range(8)
-SCORES = 8
+CORRECTED, CORRECTED_LOWER, CORRECTED_UPPER = range(8, 11)
+SCORES = 11
 
 
 @entry("void(int64[::1], int64[::1], int64[::1])", nogil=True)
@@ -60,6 +61,10 @@ def observe_rows(
             scores[LOSS, row], scores[FIRING, row] = event.loss, stream.alarm.firing
             scores[LOWER, row], scores[UPPER, row] = event.lower, event.upper
             scores[EXPECTED, row], scores[BAND_LOWER, row], scores[BAND_UPPER, row] = expected_band(stream)
+            corrected = event.served.corrected, event.corrected_lower, event.corrected_upper
+            scores[CORRECTED, row], scores[CORRECTED_LOWER, row], scores[CORRECTED_UPPER, row] = (
+                corrected if stream.history.watching else (nan, nan, nan)
+            )
         if attend:
             return position
     return stop

@@ -3,7 +3,7 @@
 from math import inf, isnan, nan
 from typing import Any
 
-from online.kernels.clock import Clock, is_ignored, needs_zone, tick
+from online.kernels.clock import HOUR, Clock, is_ignored, needs_zone, tick
 from online.kernels.compiler.intake import ATTEND, DONE, UNREAD, read_features, read_labels
 from online.kernels.compiler.jit import entry, inline, kernel
 from online.kernels.compiler.records import Count, Record, Words
@@ -23,8 +23,10 @@ from online.kernels.linear.sample import is_full
 from online.kernels.predict.intervals import Bands, ends, learn_error, scale_for
 from online.kernels.predict.lags import Lags, fill, remember
 from online.kernels.predict.predictor import Predictor, absorb, forecast
+from online.kernels.watch import remedy
 from online.kernels.watch.corrections import LONG, MIDDLE, SHORT
 from online.kernels.watch.recent import Recent, record
+from online.kernels.watch.watch import Watch, judge, propose, put_corrected_ends, receive
 
 LATE = -1.0
 
@@ -44,6 +46,7 @@ class Stream(Record):
     detector: Detector
     ledger: Ledger
     recent: Recent
+    watch: Watch
     latest: Latest
 
 
@@ -58,6 +61,17 @@ def _put_ends(stream: Stream, event: Event) -> None:
     event.lower, event.upper = _bounded(stream, lower), _bounded(stream, upper)
 
 
+@inline
+def _local_hours(stream: Stream, event: Event) -> float:
+    return (event.time + stream.clock.offset) / HOUR if usable(event.time) else nan
+
+
+@inline
+def _correction_bounds(stream: Stream, event: Event) -> tuple[float, float]:
+    """A correction takes no prediction below 0, unless a target has been."""
+    return max(stream.lowest, 0.0 if min(stream.model.gate.low, event.given) >= 0 else -inf), stream.highest
+
+
 @kernel
 def serve(stream: Stream, event: Event) -> None:
     """Fill `event.served` for the columns in `event.raw`. Changes no state."""
@@ -68,6 +82,9 @@ def serve(stream: Stream, event: Event) -> None:
         scale_for(stream.bands, model, event, served.prediction),
         model.columns.count,
     )
+    if stream.history.watching:
+        hours, bounds = _local_hours(stream, event), _correction_bounds(stream, event)
+        propose(stream.watch, model, event, event.row, hours, prediction, bounds)
 
 
 @inline
@@ -94,10 +111,15 @@ def step(stream: Stream, event: Event, offset: float, now: float) -> bool:
     late, valid = served.number > 0, usable(y) and (not watching or usable(event.given))
     time = tick(stream.clock, event.time, offset)
     _prepare_alarm(stream, event, now)
+    bounds = _correction_bounds(stream, event)  # before the gate has seen this target
+    if watching and not late:
+        receive(stream.watch, stream.alarm, model, stream.history, event)
     if not (valid and admits(model.gate, y)):
         if not late:
             serve(stream, event)
         _put_ends(stream, event)
+        if watching:
+            put_corrected_ends(stream.watch, event, bounds)
         event.loss = nan
         keep(stream.latest, nan, nan)
         stream.skipped += 1
@@ -125,6 +147,12 @@ def step(stream: Stream, event: Event, offset: float, now: float) -> bool:
     keep(stream.latest, y, time)
     record(stream.recent, y, served.prediction, time if stream.clock.timed else now)
     assess(stream.detector, stream.alarm, stream.clock, model, stream.history, y, event.given, time)
+    if watching:
+        hours = _local_hours(stream, event)
+        if not late:
+            propose(stream.watch, model, event, model.columns.row, hours, prediction, bounds)
+        put_corrected_ends(stream.watch, event, bounds)
+        judge(stream.watch, stream.alarm, model, event, hours, fit.warmup > 0)
     stream.events += 1
     stream.skipped_run = 0
     return _has_news(stream) or is_full(model.sample) or is_full(stream.ledger.sample)
@@ -153,6 +181,8 @@ def expected_band(stream: Stream) -> tuple[float, float, float]:
 @inline
 def correctable_share(stream: Stream) -> float:
     """The share of recent loss that the best correction removed out of sample; NaN until there is one."""
+    if stream.history.watching:
+        return remedy.correctable_share(stream.watch.loss.remedy)
     lasting = stream.detector.lasting
     corrections = lasting.corrections
     if lasting.count < 64 or not corrections.losses[SHORT] > 0:
@@ -181,6 +211,16 @@ def serve_one(
     load(stream, event, places, event.values, len(places))
     serve(stream, event)
     return event.served.prediction
+
+
+@entry("boolean(float64[::1], float64[::1], float64, float64)")
+def receive_one(words: Words, event_words: Words, version: float, now: float) -> bool:
+    """Check the event that was just served, and that will wait for its label. Returns True to attend."""
+    stream, event = Stream(words), Event(event_words)
+    event.version = version
+    _prepare_alarm(stream, event, now)
+    receive(stream.watch, stream.alarm, stream.model, stream.history, event)
+    return _has_news(stream)
 
 
 @entry(

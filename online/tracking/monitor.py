@@ -26,6 +26,7 @@ from online.tracking.report.verdict import as_html
 from online.tracking.settings import Settings, validated
 from online.tracking.streams import FirstEvent, new_model, open_stream
 from online.tracking.tracker import Scores, Tracker
+from online.tracking.watch.shadows import checked_shadows, score_shadow
 from online.tracking.wrapped import Wrapped, split_batch
 
 log = logging.getLogger("online")
@@ -131,10 +132,31 @@ class Monitor:
         with self._workspace.lock:
             return forecast_of(self._tracker, times, level)
 
+    def correct(self, x: Any, prediction: Any, time: Any = None) -> float:
+        """A watched model's prediction, with the correction that has lately helped most. Changes nothing."""
+        return self._correct(x, prediction, time, 0.9)[0]
+
+    def correct_interval(
+        self, x: Any, prediction: Any, level: float = 0.9, time: Any = None
+    ) -> tuple[float, float]:
+        """A range around the corrected prediction that holds the target with this frequency."""
+        return self._correct(x, prediction, time, level)[1:]
+
     def observe(
-        self, x: Any, y: Any, prediction: Any = None, time: Any = None, model_version: Any = None
+        self,
+        x: Any,
+        y: Any,
+        prediction: Any = None,
+        time: Any = None,
+        model_version: Any = None,
+        shadows: Any = None,
     ) -> float:
-        """Score the prediction for an event, then learn it. Returns the prediction that was scored."""
+        """Score the prediction for an event, then learn it. Returns the prediction that was scored.
+
+        `shadows` holds other models' predictions by name, to be compared with the watched one.
+        """
+        if shadows is not None:
+            shadows = checked_shadows(shadows, prediction is not None or bool(self._wrapped))
         lock = self._workspace.lock
         lock.acquire()  # `with` would add a tenth to the time
         try:
@@ -147,6 +169,9 @@ class Monitor:
                 self._install(tracker)
             self.last_seen = seen
             changed = tracker.attend(seen, self._first_seen) if attend else None
+            if shadows:
+                for name, shadow in shadows.items():
+                    score_shadow(tracker.stream, name, self._workspace.event.y, served, shadow)
             if self._wrapped:
                 self._wrapped.learn(self._workspace.event)
         finally:
@@ -156,16 +181,28 @@ class Monitor:
         return served
 
     def observe_many(
-        self, X: Any, y: Any, prediction: Any = None, time: Any = None, model_version: Any = None
+        self,
+        X: Any,
+        y: Any,
+        prediction: Any = None,
+        time: Any = None,
+        model_version: Any = None,
+        shadows: Any = None,
     ) -> Vector:
         """The same as `observe` on each row, in one compiled call. Returns the predictions."""
-        return self._run(X, labels_of(y, prediction, time, model_version), 1)[batch.PREDICTION]
+        return self._run(X, labels_of(y, prediction, time, model_version), 1, shadows)[batch.PREDICTION]
 
     def score_many(
-        self, X: Any, y: Any, prediction: Any = None, time: Any = None, model_version: Any = None
+        self,
+        X: Any,
+        y: Any,
+        prediction: Any = None,
+        time: Any = None,
+        model_version: Any = None,
+        shadows: Any = None,
     ) -> Scores:
         """`observe_many`, returning also each row's loss, interval and firing alerts."""
-        return Scores.of(self._run(X, labels_of(y, prediction, time, model_version), batch.SCORES))
+        return Scores.of(self._run(X, labels_of(y, prediction, time, model_version), batch.SCORES, shadows))
 
     def ignore(self, start: Any, end: Any) -> None:
         """Raise no alert from `start` until `end`, and do not learn that time as normal. It may be in the past.
@@ -263,7 +300,13 @@ class Monitor:
             x, prediction = self._wrapped.predict(tracker.state, x, prediction)
         return tracker.serve(x, prediction, time), tracker
 
-    def _run(self, X: Any, labels: Labels, outputs: int) -> Matrix:
+    def _correct(self, x: Any, prediction: Any, time: Any, level: float) -> tuple[float, float, float]:
+        with self._workspace.lock:
+            return (self._tracker or self._open(True, x, time)).correct(x, prediction, time, level)
+
+    def _run(self, X: Any, labels: Labels, outputs: int, shadows: Any) -> Matrix:
+        watched = len(labels.given) == len(labels.y) or bool(self._wrapped)
+        shadows = {} if shadows is None else checked_shadows(shadows, watched, len(labels.y))
         table, dicts = split_batch(X, len(labels.y)) if self._wrapped else (Table(X, len(labels.y)), ())
         scores, changed = np.empty((outputs, table.rows)), list[Alert]()
         if not table.rows:
@@ -298,6 +341,8 @@ class Monitor:
                     self._wrapped.learn(self._workspace.event)
             else:
                 take_in(0, table.rows)
+            for name, predictions in shadows.items():
+                score_shadow(tracker.stream, name, labels.y, labels.given, predictions)
             self.last_seen = now()
         notify(self.on_alert, zip(changed))
         return scores

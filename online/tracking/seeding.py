@@ -8,8 +8,8 @@ from online.kernels.clock import DAY, HOUR, Clock
 from online.kernels.detect import course as causes
 from online.kernels.detect import season as seasons
 from online.kernels.detect.detector import Detector
-from online.kernels.detect.pursuit import DEVIATION
 from online.kernels.detect.incident import NOISE, SPIKE
+from online.kernels.detect.pursuit import DEVIATION
 from online.kernels.detect.ring import CELLS, write
 from online.kernels.detect.usual import PAST_NEEDED
 from online.kernels.stream import Stream

@@ -19,6 +19,8 @@ from online.predictors.model_state import ModelState
 from online.tracking import seeding  # noqa: F401  (it registers an upgrade)
 from online.tracking.calendar import follow_zone
 from online.tracking.settings import Settings
+from online.tracking.watch import seeding as watch_seeding  # noqa: F401  (it registers upgrades)
+from online.tracking.watch.setup import sizes as watch_sizes
 
 DEFAULT_LAGS = 3
 PREDICTION = built_in("prediction")
@@ -85,7 +87,8 @@ def open_stream(
     seasons = bare and first_event.has_time if settings.seasons is None else settings.seasons
 
     sizes = predictor.sizes | {"ledger_rows": 0, "lags": lags, "ring": CELLS * seasons, "windows": 0}
-    sizes |= latest_sizes(first_event.has_time)
+    sizes |= watch_sizes(first_event.watching)
+    sizes |= latest_sizes(first_event.has_time, seasons)
     stream = Stream.allocate(**sizes)
     stream.model.copy_from(predictor.model)
     stream.model.runs_long = 1

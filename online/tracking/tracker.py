@@ -11,7 +11,7 @@ from online.kernels.clock import needs_zone
 from online.kernels.compiler.intake import UNREAD
 from online.kernels.compiler.records import Integers, Vector
 from online.kernels.detect import detector
-from online.kernels.detect.incident import IGNORED, Episode, Incident, finish
+from online.kernels.detect.incident import IGNORED, SPIKE, Episode, Incident, finish
 from online.kernels.stream import Stream, time_span
 from online.predictors.model_state import ModelState
 from online.tracking import calendar
@@ -22,6 +22,9 @@ from online.tracking.forecast import Forecast, forecast_if_far, forecast_of
 from online.tracking.settings import Settings
 from online.tracking.status import is_stale, usual_gap
 from online.tracking.streams import configure, make_room
+from online.tracking.watch import alerts as watched
+from online.tracking.watch import correction
+from online.tracking.watch.versions import name_versions
 
 
 class Scores(NamedTuple):
@@ -35,6 +38,9 @@ class Scores(NamedTuple):
     expected: Vector  # had nothing happened; NaN in warm-up
     band_lower: Vector
     band_upper: Vector
+    corrected: Vector  # a watched prediction, as `correct` would have returned it; else NaN
+    corrected_lower: Vector
+    corrected_upper: Vector
 
     @classmethod
     def of(cls, rows: Any) -> Self:
@@ -87,17 +93,19 @@ class Tracker:
     @property
     def incidents(self) -> list[Incident]:
         stages = self.stream.detector
-        return [stages.spike, stages.incident]
+        return [stages.spike, *(watched.incidents(self.stream) if self.watching else [stages.incident])]
 
     @property
     def zone(self) -> tzinfo:
         return calendar.zone_of_stream(self.stream.clock, self.settings.timezone)
 
     def diagnose(self, episode: Episode) -> dict[str, Any]:
+        if self.watching and episode.kind != SPIKE:
+            return watched.diagnose(self, episode)
         return causes.diagnose(self.stream, self.state.schema.names, episode)
 
     def headline(self, alert: Alert) -> str:
-        return wording.headline(alert)
+        return (watched if self.watching and alert.kind != "spike" else wording).headline(alert)
 
     def refuse_prediction(self) -> None:
         if not self.watching:
@@ -155,10 +163,20 @@ class Tracker:
         """The prediction and its interval for a time well past the last event; else None."""
         return None if time is None else forecast_if_far(self, x, seconds_of(time), level)
 
+    def receive(self, version: Any, now: float = nan) -> bool:
+        """Check the event just served, which will wait for its label. Returns whether to `attend`."""
+        state, code = self.state, version_code(version)
+        return self.watching and kernels.receive_one.call(state.words, state.workspace.words, code, now)
+
+    def correct(self, x: Any, prediction: Any, time: Any, level: float = 0.9) -> tuple[float, float, float]:
+        """A watched prediction corrected, and the ends of an interval around that. Changes nothing."""
+        return correction.correct(self, x, prediction, time, level)
+
     def attend(self, now: float = nan, first_seen: float = nan) -> list[Alert]:
         """Do what a step asked Python for. Returns the alerts that are new or have changed."""
         make_room(self.state)
         stream = self.stream
+        name_versions(stream)
         if needs_zone(stream.clock):
             calendar.follow_zone(stream.clock, self.settings.timezone)
         if not (self.log or stream.alarm.firing):

@@ -61,7 +61,12 @@ def _change_kind(detector: Detector, alarm: Alarm, clock: Clock, y: float) -> No
     expectation.counter, expectation.lowest = 1 - expectation.counter, inf
     start_afresh(detector, alarm)
     if expectation.season.ring.per_day:
-        start(expectation.season, clock.step, local(clock, clock.last), y - expectation.last * expectation.counter)
+        start(
+            expectation.season,
+            clock.step,
+            local(clock, clock.last),
+            y - expectation.last * expectation.counter,
+        )
 
 
 @inline
@@ -81,16 +86,27 @@ def _gauge(detector: Detector, clock: Clock, residual: float, blur: float) -> bo
     gauges = measure(departure, residual, blur, learning, not detector.ready)
     rare = judge(surprise, gauges, departure.count > 2 * RANGING and not (held and course.off >= TAUGHT))
     # Single events scatter about a mean of a few, which has a range of its own.
-    detector.reach = surprise.rare[BRIEF] * departure.scale[BRIEF] + surprise.common[EVENT] * departure.scale[EVENT]
+    detector.reach = (
+        surprise.rare[BRIEF] * departure.scale[BRIEF] + surprise.common[EVENT] * departure.scale[EVENT]
+    )
     if not detector.ready:
         events = departure.count + RANGING
-        detector.ready = events >= WARMUP_EVENTS or (events >= WARM_EVENTS and events * clock.gap >= WARM_DAYS * DAY)
+        detector.ready = events >= WARMUP_EVENTS or (
+            events >= WARM_EVENTS and events * clock.gap >= WARM_DAYS * DAY
+        )
     return rare
 
 
 @inline
 def assess(
-    detector: Detector, alarm: Alarm, clock: Clock, model: Predictor, lags: Lags, y: float, given: float, time: float
+    detector: Detector,
+    alarm: Alarm,
+    clock: Clock,
+    model: Predictor,
+    lags: Lags,
+    y: float,
+    given: float,
+    time: float,
 ) -> None:
     """Take in an event that `model` has learnt. `given` is the watched prediction, and `time` is trusted or NaN.
 
@@ -135,13 +151,19 @@ def assess(
         blur += BLUR * min(abs(expected - expectation.level), abs(y - value + expected))
 
     step, level = abs(value - detector.previous), departure.levels[EVENT]
-    growth = abs(residual - course.before) - abs(detector.trail.residuals[detector.trail.latest] - course.before)
+    growth = abs(residual - course.before) - abs(
+        detector.trail.residuals[detector.trail.latest] - course.before
+    )
     detector.previous, detector.still = value, detector.still + 1 if step <= rounding else 0
     remember(detector.trail, residual, alarm.time)
     rare, cause = _gauge(detector, clock, residual, blur), 0
     if not lags.watching:
         fit, weight = whitener(baseline, model, lags)
-        evened = residual * departure.hush / max(1.0, 2 * blur / departure.scale[EVENT]) if abs(residual) > rounding else 0.0
+        evened = (
+            residual * departure.hush / max(1.0, 2 * blur / departure.scale[EVENT])
+            if abs(residual) > rounding
+            else 0.0
+        )
         weigh(lasting, evened, departure.quantum, fit, width, weight)
         if lasting.count % BLOCK == 0:
             cause = review(lasting, alarm, fit, width, weight, held)

@@ -44,7 +44,9 @@ class Course(Record):
 
 
 @kernel
-def open_course(course: Course, cause: int, began: int, began_time: float, before: float, mean: float) -> None:
+def open_course(
+    course: Course, cause: int, began: int, began_time: float, before: float, mean: float
+) -> None:
     course.cause, course.began, course.began_time = cause, began, began_time
     course.before, course.mean, course.sign = before, mean, 1.0 if mean > 0 else -1.0
     course.age = course.worse = course.reset = course.inherited = 0

@@ -118,7 +118,9 @@ def measure(departure: Departure, residual: float, blur: float, learning: bool, 
     band, doubts = departure.band, load(departure.doubts, 0)
     least = join(*WHITE) * (QUANTUM_SHARE * departure.ties[band] * departure.quantum)
     plain = greater(greater(departure.scales[band] * load(departure.shape, 0), least), blur)
-    stirred = plain * ((1 + UNSURE / (departure.weights[band] + 1)) * (1 + STIR * max(departure.stir - 1, 0.0)))
+    stirred = plain * (
+        (1 + UNSURE / (departure.weights[band] + 1)) * (1 + STIR * max(departure.stir - 1, 0.0))
+    )
     # A gauge whose level is unknown is as far off as the standing one.
     scale = stirred + doubts * greater(lane(stirred, STANDING) - stirred / 2, 0.0)
     store(departure.scale, 0, scale)

@@ -1,6 +1,6 @@
 """The state of all five stages, and the changes to it that cut across them."""
 
-from math import floor, inf, isnan, nan, sqrt
+from math import floor, inf, nan, sqrt
 
 from online.kernels.clock import Clock, local
 from online.kernels.compiler.jit import inline, kernel
@@ -87,7 +87,7 @@ def start_afresh(detector: Detector, alarm: Alarm) -> None:
 def unlearn(detector: Detector, clock: Clock, start: float, end: float) -> None:
     """Take a past period out of the season."""
     season = detector.expectation.season
-    if season.ring.per_day and not isnan(end):
+    if season.ring.per_day:
         first = floor(position_of(season, local(clock, start)))
         last = floor(position_of(season, local(clock, end - 1)))
         clear(season.ring, first, last)

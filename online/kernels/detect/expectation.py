@@ -141,3 +141,10 @@ def accept(expectation: Expectation, shift: float) -> None:
     season.value, season.low, season.high = season.value + shift, season.low + shift, season.high + shift
     for candidate in range(4):
         season.levels[candidate] += shift
+
+
+@kernel
+def begin_anew(expectation: Expectation, clock: Clock, time: float) -> None:
+    """What came before this time no longer says what to expect."""
+    if expectation.season.ring.per_day and not isnan(time):
+        expectation.season.ring.oldest = floor(position_of(expectation.season, local(clock, time))) + 1

@@ -183,7 +183,9 @@ def review(lasting: Lasting, alarm: Alarm, fit: Fit, width: int, weight: float, 
     usual.losses = corrections.block_loss
     fold(corrections, fit.rank, usual.loss)
     if not held:
-        lasting.unrest += (suspect - lasting.unrest) * BLOCK / min(lasting.count + UNREST_PRIOR, WANDER_MEMORY)
+        lasting.unrest += (
+            (suspect - lasting.unrest) * BLOCK / min(lasting.count + UNREST_PRIOR, WANDER_MEMORY)
+        )
     if (
         lasting.wealth < sqrt(alarm.false_alert_every) / 4
         or max(abs(lasting.prominences[0]), lasting.prominences[3]) < 0.1

@@ -5,7 +5,7 @@ from math import log10
 from online.kernels.clock import WEEK, Clock
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.detect.course import FROZEN, JUMP, SPIKE_SECONDS
-from online.kernels.detect.departure import EVENT, is_climbing
+from online.kernels.detect.departure import EVENT
 from online.kernels.detect.detector import Detector
 from online.kernels.detect.incident import Alarm
 from online.kernels.detect.lasting import is_restless

@@ -2,7 +2,7 @@
 
 from math import inf, sqrt
 
-from online.kernels.clock import WEEK, Clock
+from online.kernels.clock import Clock
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.detect import lasting as slow
 from online.kernels.detect.course import (
@@ -19,8 +19,8 @@ from online.kernels.detect.course import (
     worsens,
 )
 from online.kernels.detect.departure import BRIEF, EVENT, STANDING, is_climbing
-from online.kernels.detect.detector import Detector, close, matters, start_afresh, unlearn
-from online.kernels.detect.expectation import accept
+from online.kernels.detect.detector import Detector, close, matters, start_afresh
+from online.kernels.detect.expectation import accept, begin_anew
 from online.kernels.detect.incident import (
     EXCESS_LOSS,
     EXPLAINED,
@@ -51,7 +51,12 @@ REVISIONS = (4 * BLOCK, 32 * BLOCK)  # the ages at which the features that moved
 
 @kernel
 def _open_jump(detector: Detector, alarm: Alarm, sign: float) -> None:
-    course, trail, departure, surprise = detector.course, detector.trail, detector.departure, detector.surprise
+    course, trail, departure, surprise = (
+        detector.course,
+        detector.trail,
+        detector.departure,
+        detector.surprise,
+    )
     before = departure.levels[BRIEF] * (abs(surprise.decades[STANDING]) < strongest(surprise, sign))
     find_onset(trail, sign, before)
     open_course(course, JUMP, alarm.number + 1 - trail.length, trail.time, before, sign * abs(trail.mean))
@@ -82,11 +87,17 @@ def look_for_departure(detector: Detector, alarm: Alarm, clock: Clock, rare: boo
         if max(up, down) > ALERT:
             _open_jump(detector, alarm, 1.0 if up > down else -1.0)
     if detector.still >= STILL and not course.cause and departure.ties[departure.band] < MOVING:
-        open_course(course, FROZEN, alarm.number - detector.still, alarm.time - detector.still * clock.step, 0.0, 0.0)
+        open_course(
+            course, FROZEN, alarm.number - detector.still, alarm.time - detector.still * clock.step, 0.0, 0.0
+        )
         course.off, course.depth, course.value = detector.still, 0.0, detector.previous
     if cause and (cause != NOISIER or departure.stir > STIRRED):
         # Large errors of either sign open one jump after another, until their cause is known.
-        unsure = course.cause == JUMP and (cause == SLOPES or not detector.incident.current.kind) and not course.reset
+        unsure = (
+            course.cause == JUMP
+            and (cause == SLOPES or not detector.incident.current.kind)
+            and not course.reset
+        )
         if not course.cause or (unsure and cause != SHIFT) or (course.cause == NOISIER and cause != NOISIER):
             _open_lasting(detector, alarm, cause)
 
@@ -97,10 +108,14 @@ def _endures(detector: Detector, clock: Clock, gap: float) -> bool:
     if course.cause == FROZEN:
         return endures(course, clock, 2.0 * STILL * (detector.still > 0), float(STILL), inf)
     if course.cause in (SLOPES, NOISIER):
-        return endures(course, clock, lasting.slope_sign if course.cause == SLOPES else lasting.noise_sign, 0.0, inf)
+        return endures(
+            course, clock, lasting.slope_sign if course.cause == SLOPES else lasting.noise_sign, 0.0, inf
+        )
     deviation = DEVIATION * departure.scale[EVENT]
     wander = WANDER * sqrt(lasting.squares[slow.LEVEL] * min(course.age / slow.EVENTS, 1.0)) / departure.hush
-    return endures(course, clock, course.sign * gap / deviation, wander / deviation, detector.reach / deviation)
+    return endures(
+        course, clock, course.sign * gap / deviation, wander / deviation, detector.reach / deviation
+    )
 
 
 @inline
@@ -121,10 +136,18 @@ def _fire(detector: Detector, alarm: Alarm, gap: float) -> None:
             return
     elif course.cause <= SHIFT and not matters(alarm, gap if course.cause == JUMP else course.mean):
         return
-    begin(alarm, detector.incident, NOISE if course.cause == NOISIER else EXCESS_LOSS, course.began, course.began_time)
+    begin(
+        alarm,
+        detector.incident,
+        NOISE if course.cause == NOISIER else EXCESS_LOSS,
+        course.began,
+        course.began_time,
+    )
     first = spike.current
     if first.kind and first.fired_at >= course.began and course.cause == JUMP:
-        note(detector.incident, course.sign * (first.observed - first.expected), first.observed, first.expected)
+        note(
+            detector.incident, course.sign * (first.observed - first.expected), first.observed, first.expected
+        )
         finish(alarm, spike, WORSENED, 0.0)
 
 
@@ -162,13 +185,20 @@ def pursue(detector: Detector, alarm: Alarm, clock: Clock, residual: float) -> N
         close(detector, alarm, SETTLED)
         return
     if has_settled(course, clock, detector.expectation.seasonal == 1):
-        unlearn(detector, clock, clock.last - 5 * WEEK, course.began_time)  # it no longer says what to expect
+        begin_anew(detector.expectation, clock, course.began_time)
         start_afresh(detector, alarm)
         return
     if worsens(course, clock, gap, value, 2 * detector.reach):
         finish(alarm, incident, WORSENED, 0.0)
         events, urgency = abs(course.worse), course.urgency
-        open_course(course, JUMP, alarm.number + 1 - events, alarm.time - (events - 1) * clock.step, course.before, gap)
+        open_course(
+            course,
+            JUMP,
+            alarm.number + 1 - events,
+            alarm.time - (events - 1) * clock.step,
+            course.before,
+            gap,
+        )
         course.off, course.value, course.urgency, off = events, value, urgency, 0
         course.depth = abs(gap) / (DEVIATION * detector.departure.scale[EVENT])
     shown = course.off > off or course.age == 1

@@ -20,6 +20,7 @@ class Ring(Record):
     cells: Annotated[int, Size("ring")]  # CELLS, or 0 for a stream without seasons
     per_day: Annotated[int, Within(0, MOST_SLOTS)]  # slots; 0 until the stream's step is known
     newest: int  # slots are numbered from 1970
+    oldest: int  # that still says what to expect: the onset of the last change that settled
     # Means are kept in single precision, so from an origin and in a unit near their own.
     origin: float
     unit: float
@@ -65,6 +66,7 @@ def lay_out(ring: Ring, per_day: int, slot: int, origin: float, unit: float) -> 
     for cell in range(CELLS if ring.per_day else 0):
         ring.means[cell] = nan
     ring.per_day, ring.newest, ring.origin, ring.unit = per_day, slot, origin, unit
+    ring.oldest = slot - DAYS * per_day
 
 
 @inline
@@ -92,7 +94,7 @@ def gather(ring: Ring, slot: int, stride: int, alike: bool) -> int:
     day, samples, count = slot // ring.per_day, ring.samples, 0
     first, at, weekday = (slot - day * ring.per_day) * DAYS, day % DAYS, (day + 3) % 7  # from Monday
     weekend, ahead = weekday >= 5, slot - ring.newest
-    for back in range(stride, DAYS + (ahead > 0), stride):
+    for back in range(stride, min(DAYS + (ahead > 0), (slot - ring.oldest) // ring.per_day + 1), stride):
         at += DAYS - stride if at < stride else -stride
         weekday += 7 - stride if weekday < stride else -stride
         value = np.float64(ring.means[first + at])

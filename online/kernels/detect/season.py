@@ -108,7 +108,9 @@ def _mixed(season: Season, medians: Any, level: float, proportional: bool) -> fl
 @inline
 def _compared(running: Vector, sizes: Any, rate: float, limit: float, cap: float) -> Any:
     """Update running means of size^1.5, and return the least of them over each."""
-    sizes = lesser(sizes - max(least_of(sizes) - limit, 0.0), cap)  # what none foresaw says nothing of which is best
+    sizes = lesser(
+        sizes - max(least_of(sizes) - limit, 0.0), cap
+    )  # what none foresaw says nothing of which is best
     means = greater(load(running, 0) + rate * (sizes * root(sizes) - load(running, 0)), TINY)
     store(running, 0, means)
     return greater(least_of(means) / means, 1e-9)
@@ -128,7 +130,9 @@ def _score(season: Season, mean: float, level: float, proportional: bool, rate: 
     if proportional and season.scored > 1:  # the level keeps its proportion as the size moves
         levels = levels * ((moved + abs(levels) + TINY) / (sizes + abs(levels) + TINY))
     store(season.sizes, 0, moved)
-    steps = lesser(greater(misses, -limit), limit) * (max(rate, young) if rate and season.low == season.high else 0.0)
+    steps = lesser(greater(misses, -limit), limit) * (
+        max(rate, young) if rate and season.low == season.high else 0.0
+    )
     store(season.levels, 0, levels + steps)
 
     # A candidate must get the level right, and add no jumps of its own.
@@ -137,7 +141,9 @@ def _score(season: Season, mean: float, level: float, proportional: bool, rate: 
         store(season.jerks, 0, min(limit, 1e100) ** 1.5 / 8)
         store(season.misses, 0, misses)
     rate, cap = max(1 / (season.scored + PRIOR_SLOTS), 1 / (ERROR_DAYS * season.ring.per_day)), 100 * limit
-    errors = _compared(season.errors, abs(misses) + STALE * where(medians == medians, abs(levels), 0.0), rate, limit, cap)
+    errors = _compared(
+        season.errors, abs(misses) + STALE * where(medians == medians, abs(levels), 0.0), rate, limit, cap
+    )
     jerks = _compared(season.jerks, abs(misses - load(season.misses, 0)), rate, limit, cap)
     store(season.misses, 0, misses)
     weights = errors * jerks

@@ -6,7 +6,7 @@ from online.kernels.detect.course import SPIKE_EVENTS, TAKING_SHAPE, is_brief
 from online.kernels.detect.departure import EVENT
 from online.kernels.detect.detector import TAUGHT, Detector, matters
 from online.kernels.detect.incident import RECOVERED, SPIKE, Alarm, begin, finish, note
-from online.kernels.detect.surprise import ALERT, stands_out
+from online.kernels.detect.surprise import stands_out
 
 SPIKY = 3.5
 
@@ -27,9 +27,13 @@ def look_for_spike(detector: Detector, alarm: Alarm, gap: float, growth: float) 
     During an incident only a leap counts: the `growth` of its gap since the event before.
     """
     course, surprise = detector.course, detector.surprise
-    calm = not course.cause or (course.off <= TAUGHT and not detector.incident.current.kind and not course.reset)
+    calm = not course.cause or (
+        course.off <= TAUGHT and not detector.incident.current.kind and not course.reset
+    )
     leap = abs(gap) if calm else max(growth, 0.0) * (course.age > TAKING_SHAPE)
-    far = abs(surprise.decades[EVENT]) > SPIKY and stands_out(surprise, leap / detector.departure.scale[EVENT])
+    far = abs(surprise.decades[EVENT]) > SPIKY and stands_out(
+        surprise, leap / detector.departure.scale[EVENT]
+    )
     if far:
         raise_spike(detector, alarm, detector.value, detector.value - gap)
 

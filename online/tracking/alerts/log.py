@@ -41,7 +41,11 @@ def _told(subject: Subject, alert: Alert, episode: Episode | None, **changes: An
     """The alert with the episode's latest figures, and a message that has them."""
     if episode and isfinite(episode.observed) and isfinite(episode.expected):
         observed, expected = episode.observed, episode.expected
-        before, after = (episode.level_before, episode.level_after) if isfinite(episode.level_after) else (expected, observed)
+        before, after = (
+            (episode.level_before, episode.level_after)
+            if isfinite(episode.level_after)
+            else (expected, observed)
+        )
         after = episode.after if changes.get("outcome") == "settled" else after
         changes |= {"observed": observed, "expected": expected, "levels": (before, after)}
     if episode and episode.pages:
