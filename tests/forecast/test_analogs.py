@@ -118,11 +118,11 @@ def measured(errors, forecasts, scatter=()):
 def test_errors_that_grow_with_the_forecast_are_evened_out():
     rng = np.random.default_rng(0)
     forecasts = rng.uniform(2, 3, 20_000)
-    errors = np.exp(forecasts) * rng.normal(size=len(forecasts))
-    sizes, (tilt, *places), independent = measured(errors, forecasts, [0.5, -0.5])
+    errors = 0.002 * np.exp(forecasts) * rng.normal(size=len(forecasts))
+    sizes, (tilt, *places), independent = measured(errors, forecasts, [0.001, -0.001])
     assert tilt == pytest.approx(1, abs=0.1)
     assert places == pytest.approx([forecasts.mean(), forecasts.min(), forecasts.max()])
-    scattered = errors + np.resize([0.5, -0.5], len(errors))
+    scattered = errors + np.resize([0.001, -0.001], len(errors))
     assert sizes == pytest.approx(abs(scattered) / np.exp(tilt * (forecasts - forecasts.mean())))
     assert independent > 0.9 * len(errors)
 

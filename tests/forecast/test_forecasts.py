@@ -315,3 +315,24 @@ def test_what_cannot_be_forecast():
     for times in [START], timedelta(hours=1):
         with pytest.raises(ValueError, match="number of steps"):
             fed(noise(50)).forecast(times)
+
+
+def test_compound_growth():
+    months = np.arange(144)
+    truth = 110 * 1.01**months * (1 + 0.2 * np.sin(months * np.pi / 6))
+    forecast = fed((truth * (1 + 0.02 * noise(144)))[:120]).forecast(24)
+    assert forecast.prediction == pytest.approx(truth[120:], rel=0.06)
+
+
+def test_a_sawtooth_does_not_climb_for_ever():
+    times = grid(10, 60)
+    values = 100 + times % 2820 / 10 + noise(len(times))
+    assert error(fed(values[:-200], times[:-200]).forecast(200), values[-200:]) < 20
+
+
+def test_a_ratio_that_is_mostly_zero():
+    times = grid(20, 60)
+    prediction, lower, upper = fed(np.random.default_rng(0).poisson(0.05, len(times)) / 100, times).forecast(1440)
+    assert prediction.max() < 0.002
+    assert lower.max() == 0
+    assert upper.max() < 0.03

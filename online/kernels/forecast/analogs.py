@@ -156,7 +156,7 @@ def project(
     work: Matrix,
     blended: Vector,
 ) -> None:
-    """The forecast at each horizon from the one origin in `now`, with a row that starts with its weights."""
+    """The forecast at each horizon from the one origin in `now`, with a row of weights for each."""
     for i in range(len(horizons)):
         _propose(tracks, day, now, horizons[i], work)
         _blend(work, weights[i], 1, blended[i:], work[MEMBERS:])

@@ -100,7 +100,9 @@ def _ends(stream: Stream, zone: tzinfo, targets: Targets, times: Vector, level: 
         if targets.timed and _is_bare(stream)
         else None
     )
-    if not (weeks and weeks.outlasts(targets)):
+    # A counter that keeps being reset is a sawtooth, and its slots say nothing of the resets.
+    sawtooth = expectation.counter and np.count_nonzero(np.diff(targets.values) < 0) > 1
+    if sawtooth or not (weeks and weeks.outlasts(targets)):
         return targets.forecast(times, level)
     local = times
     if clock.zoned and times.max() >= clock.zone_end:

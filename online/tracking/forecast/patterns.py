@@ -1,60 +1,70 @@
 """The trend of an evenly spaced series, and the length of its season. Gaps are NaN."""
 
-from math import sqrt
+from math import log, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from online.kernels.compiler.records import Matrix, Vector
 
+CLEARLY = 0.97  # the share of a simpler trend's error that a bolder one must get under
+
 
 class Trend(NamedTuple):
-    """A straight line that is added to the rest, or multiplies it. It is 0, or 1, at the last slot."""
+    """The series is the rest × (1 + growth × t) × exp(rate × t) + slope × t, where t is 0 at the last slot."""
 
-    slope: float
-    multiplies: bool
+    slope: float = 0.0
+    growth: float = 0.0
+    rate: float = 0.0
 
     def remove(self, series: Vector) -> Vector:
-        line = self.slope * np.arange(1 - len(series), 1)
-        return series / (1 + line) if self.multiplies else series - line
+        ahead = np.arange(1.0 - len(series), 1)
+        return (series - self.slope * ahead) / self._factor(ahead)
 
     def restore(self, values: Matrix, ahead: Vector) -> Matrix:
-        line = self.slope * ahead
-        return values * np.maximum(1 + line, 0) if self.multiplies else values + line
+        return values * self._factor(ahead) + self.slope * ahead
+
+    def _factor(self, ahead: Vector) -> Vector:
+        return np.maximum(1 + self.growth * ahead, 0) * np.exp(np.minimum(self.rate * ahead, 100))
 
 
 def _slope_of(series: Vector, day: int) -> float:
-    """The rise per slot, shrunk to 0 unless it is steadier than a random walk's or a single step's."""
+    """The rise per slot, or 0 unless it is steadier than a random walk's or a single step's."""
     size = day if len(series) >= 4 * day else 1
     size *= max(len(series) // (28 * size), 1)
     blocks = series[len(series) % size :].reshape(-1, size)
     means = blocks.sum(axis=1) / size  # NaN for a block with a gap, whose mean would lack part of the season
-    slope = 0.0
+    slope, least = 0.0, 0.8
     for lag in (1, 7):  # seven blocks cancel a weekly season
         rises = means[lag:] - means[:-lag]
         rises = rises[rises == rises]
         if (independent := len(rises) / lag) >= 2 and (rise := rises.sum() / len(rises)):
             rises -= rise
             doubt = (2.5 + 6 / independent) ** 2 * (rises @ rises) / (len(rises) * independent * rise**2)
-            slope = max(slope, rise * max(1 - doubt**2, 0.0) / (lag * size), key=abs)
+            if doubt < least:
+                slope, least = rise / (lag * size), doubt
     return slope
 
 
 def trend_of(series: Vector, day: int, proportional: bool) -> Trend | None:
-    """It multiplies if the season's swing grows with it: if that carries one week to the next clearly better."""
+    """A line that is added, a line that multiplies, or compound growth: whichever carries one week to the next."""
     if not (slope := _slope_of(series, day)):
         return None
-    added, count = Trend(slope, False), len(series)
+    best, count = Trend(slope), len(series)
     lag = 7 * day if count >= 14 * day else day
-    line = np.nanmean(added.remove(series)) + slope * np.arange(1 - count, 1)
-    if not (
-        proportional and min(line[0], line[-1]) > 0.1 * max(line[0], line[-1]) and np.nanmin(series) >= 0
-    ):
-        return added
-    earlier, later = series[:-lag], series[lag:]
-    if_multiplied = np.nansum(abs(later - earlier * line[lag:] / line[:-lag]))
-    if_added = np.nansum(abs(later - earlier - slope * lag))
-    return Trend(slope / line[-1], True) if if_multiplied < 0.97 * if_added else added
+    pairs = np.isfinite(series[:-lag] + series[lag:]).nonzero()[0]
+    earlier, later = series[pairs], series[pairs + lag]
+    if not (proportional and np.nanmin(series) >= 0 and earlier.any() and later.any()):
+        return best
+    bolder, end = [Trend(rate=log(later.sum() / earlier.sum()) / lag)], np.nanmean(best.remove(series))
+    if end > 0 and slope * count < 0.9 * end:  # the line stays well above 0
+        bolder.insert(0, Trend(growth=slope / end))
+    least = np.abs(later - earlier - slope * lag).sum()
+    for trend in bolder if abs(bolder[-1].rate) * count < 100 else ():
+        error = np.abs(later - trend.restore(trend.remove(series)[pairs], pairs + lag + 1.0 - count)).sum()
+        if error < CLEARLY * least:
+            best, least = trend, error
+    return best
 
 
 def season_of(series: Vector) -> int:

@@ -78,12 +78,13 @@ class Forecaster:
 
         # Between two tested horizons, everything is interpolated in the horizon's logarithm.
         depths, rungs, numbers = np.log(horizons), np.log(tested), np.arange(len(tested))
-        between = np.maximum(1 - np.abs(np.interp(depths, rungs, numbers)[:, None] - numbers), 0) @ fits
+        shares = np.maximum(1 - np.abs(np.interp(depths, rungs, numbers)[:, None] - numbers), 0)
         middle, now = np.empty(len(ahead)), np.array([self.count - 1])
-        analogs.project.call(self.tracks, self.day, now, horizons, between, self.work, middle)
+        analogs.project.call(self.tracks, self.day, now, horizons, shares @ weights, self.work, middle)
 
-        tilt, usual, lowest, highest = between[:, SHAPE:].T
-        width = between[:, HALF_WIDTH] + tilt * (np.minimum(np.maximum(middle, lowest), highest) - usual)
+        tilt, usual, lowest, highest = fits[:, SHAPE:].T
+        widths = fits[:, HALF_WIDTH] + tilt * (np.minimum(np.maximum(middle[:, None], lowest), highest) - usual)
+        width = (shares * widths).sum(axis=1)
         if furthest > tested[-1]:  # go on widening as between the last two
             errors = fits[:, TYPICAL_ERROR]
             growth = (errors[-1] - errors[-2]) / (rungs[-1] - rungs[-2]) if len(tested) > 1 else 0.5
