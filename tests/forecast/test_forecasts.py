@@ -332,7 +332,9 @@ def test_a_sawtooth_does_not_climb_for_ever():
 
 def test_a_ratio_that_is_mostly_zero():
     times = grid(20, 60)
-    prediction, lower, upper = fed(np.random.default_rng(0).poisson(0.05, len(times)) / 100, times).forecast(1440)
+    prediction, lower, upper = fed(np.random.default_rng(0).poisson(0.05, len(times)) / 100, times).forecast(
+        1440
+    )
     assert prediction.max() < 0.002
     assert lower.max() == 0
     assert upper.max() < 0.03

@@ -83,7 +83,9 @@ class Forecaster:
         analogs.project.call(self.tracks, self.day, now, horizons, shares @ weights, self.work, middle)
 
         tilt, usual, lowest, highest = fits[:, SHAPE:].T
-        widths = fits[:, HALF_WIDTH] + tilt * (np.minimum(np.maximum(middle[:, None], lowest), highest) - usual)
+        widths = fits[:, HALF_WIDTH] + tilt * (
+            np.minimum(np.maximum(middle[:, None], lowest), highest) - usual
+        )
         width = (shares * widths).sum(axis=1)
         if furthest > tested[-1]:  # go on widening as between the last two
             errors = fits[:, TYPICAL_ERROR]
