@@ -1,6 +1,7 @@
 """The file behind --report."""
 
 import os
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,10 @@ def check_path(path: Path) -> None:
         raise ValueError(f"--report cannot write {path}: its folder is missing, or it is not writable.")
 
 
-def write(fleet: Fleet, path: Path, title: str, facts: dict[str, Any]) -> None:
+def write(
+    fleet: Fleet, path: Path, title: str, facts: dict[str, Any], horizon: int | timedelta | None = None
+) -> None:
     assert isinstance(fleet, RecordingFleet)
     doubts = [facts["blind_spot"]] if facts.get("blind_spot") else []
-    write_report(fleet, path, title, list(input_lines(facts)), doubts)
+    write_report(fleet, path, title, list(input_lines(facts)), doubts, horizon)
     say(f"The report is at {path.resolve().as_uri()}")

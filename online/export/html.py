@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
+from datetime import timedelta
 from html import escape
 from pathlib import Path
 from string import Template
@@ -58,8 +59,12 @@ def write_report(
     title: str = "Report",
     notes: Sequence[str] = (),
     doubts: Sequence[str] = (),
+    horizon: int | timedelta | None = None,
 ) -> None:
-    """Write one self-contained file. `doubts` are sentences on input that was not used, for each verdict."""
+    """Write one self-contained file.
+
+    `doubts` are sentences on input that was not used, for each verdict. `horizon` is how far to draw forecasts.
+    """
     with fleet.lock:
         listing, keys, streams, room = Listing(fleet), {}, [], BRIEF_BYTES
         standings = listing.standings()
@@ -73,18 +78,23 @@ def write_report(
             keys[stream["key"]] = key
             streams.append(stream)
         streams.sort(key=lambda stream: STANDINGS.index(stream["standing"]))
-        _add_charts(fleet, [(keys[stream["key"]], stream) for stream in streams], room + CHART_BYTES)
+        _add_charts(fleet, [(keys[stream["key"]], stream) for stream in streams], room + CHART_BYTES, horizon)
     data = {"streams": streams, "standings": standings, "notes": list(notes)}
     Path(path).write_bytes(page(title, ASSETS / "report.js", data).encode())
 
 
-def _add_charts(fleet: RecordingFleet, streams: list[tuple[str, dict[str, Any]]], room: int) -> None:
+def _add_charts(
+    fleet: RecordingFleet,
+    streams: list[tuple[str, dict[str, Any]]],
+    room: int,
+    horizon: int | timedelta | None,
+) -> None:
     """The worst get everything, while that leaves the others room for a sketch or takes at most half."""
     half = room // 2
     for place, (key, stream) in enumerate(streams):
         picture, others = Picture(fleet, key), len(streams) - place - 1
         if not place or room > min(others * SKETCH_POINTS * POINT_BYTES, half):
-            more = picture.detail()
+            more = picture.detail(horizon)
         else:
             more = picture.sketch(max(room // (others + 1) // POINT_BYTES, SKETCH_POINTS))
             more["notes"] = [*stream["notes"], _ABRIDGED]

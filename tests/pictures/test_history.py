@@ -193,7 +193,7 @@ def test_past_the_cap_a_stream_gets_a_history_when_it_alerts_or_is_looked_at(one
     assert alerting["charts"]["now"] == 1199
 
     fleet.look_at("8")
-    assert "charts" not in picture_of(fleet, "8")
+    assert charts_of(fleet, "8") is None
     fleet.observe(8, as_dict(X[0]), 7.0)
     assert charts_of(fleet, "8")["events"]["value"] == [7.0]
     assert len(fleet.history.pasts) == SMALL.streams
@@ -201,6 +201,36 @@ def test_past_the_cap_a_stream_gets_a_history_when_it_alerts_or_is_looked_at(one
     fleet.remove(8)
     fleet.observe(8, as_dict(X[0]), 1.0)
     assert charts_of(fleet, "8")["events"]["value"] == [1.0]
+
+
+def test_the_detectors_means_stand_in_for_a_history_that_was_not_kept():
+    y, times = 50 + stream(6000)[1], START // 300 * 300 + 60 * np.arange(6000)
+    y[3000:3100] -= 45
+    plain = Fleet()
+    plain.observe_many(["a"] * 5000, None, y[:5000], time=times[:5000])
+    fleet = RecordingFleet.load(plain.to_bytes())
+    picture = picture_of(fleet, "a")
+    assert picture["alerts"][0]["place"]["began"] == 1000 * times[3000]
+    means = picture["charts"]["earlier"]
+    assert means["value"][-900:] == pytest.approx(y[500:5000].reshape(-1, 5).mean(axis=1), abs=1e-3)
+    assert means["x"][-900:] == pytest.approx(1000 * times[502:5000:5], abs=1000, rel=0)
+
+    fleet.observe_many(["a"] * 1000, None, y[5000:], time=times[5000:])
+    charts = charts_of(fleet, "a")
+    assert charts["earlier"]["x"][-1] < charts["events"]["x"][0] == 1000 * times[5000]
+
+
+def test_a_forecast_is_drawn_for_a_timed_metric_or_when_asked_for():
+    (X, y), fleet = stream(1000), RecordingFleet()
+    fleet.observe_many(["metric"] * 1000, None, y, time=START + 3600 * np.arange(1000))
+    fleet.observe_many(["model"] * 1000, X, y)
+    line, forecast = charts_of(fleet, "metric")["forecast"], fleet.forecast("metric", 24)
+    assert line["x"] == (1000 * (START + 3600 * np.arange(1000, 1024))).tolist()
+    assert np.array([line["expected"], line["lower"], line["upper"]]) == pytest.approx(
+        np.array([*forecast]), rel=1e-3
+    )
+    assert "forecast" not in charts_of(fleet, "model")
+    assert Picture(fleet, "model").detail(horizon=3)["charts"]["forecast"]["x"] == [1000, 1001, 1002]
 
 
 def test_a_live_history_keeps_its_horizon_and_favours_the_recent():
@@ -257,7 +287,7 @@ def test_degenerate_streams_give_valid_json(targets, timed):
     fleet = RecordingFleet(history=SMALL)
     fleet.observe_many(["a"] * len(targets), None, targets, time=START if timed else None)
     picture = json.loads(json.dumps(picture_of(fleet, "a", by_clock=True), allow_nan=False))
-    assert ("charts" in picture) == (not np.isnan(targets[0]))
+    assert bool(picture["charts"]) == (not np.isnan(targets[0]))
 
 
 @pytest.mark.system

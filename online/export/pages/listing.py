@@ -22,13 +22,11 @@ class Listing:
     def __init__(self, fleet: Fleet, recent: float = inf) -> None:
         self.view = view = overview(fleet)
         self._live = recent < inf
-        with fleet.lock:
-            self._watching = np.array(
-                [key in fleet and fleet.tracker(key).watching for key in view.keys], bool
-            )
         end = np.fmax.reduce(view.last_time, initial=-inf)
         self.until = datetime.fromtimestamp(end, UTC) if end > -inf and not self._live else None
-        stopped = is_gap(end - view.last_time, view.events * 3600, view.events) & (not self._live)
+        stopped = is_gap(end - view.last_time, view.last_time - view.first_time, view.events) & (
+            not self._live
+        )
         cases = {
             "no_data": view.status == NO_DATA,
             "stopped": stopped,
@@ -44,11 +42,12 @@ class Listing:
                 alerts = fleet.alerts(view.keys[slot]) if view.keys[slot] in fleet else []
             oldest = np.nan_to_num(view.last_time[slot], nan=view.last_seen[slot]) - recent
             alerts = [a for a in alerts if a.end_time is None or a.end_time.timestamp() >= oldest]
-            story = self._stories[slot] = Story(alerts, self._watching[slot])
+            story = self._stories[slot] = Story(alerts, view.watching[slot])
             self._ranks[slot] = STANDINGS.index(story.standing(stopped[slot], self.standing(slot)))
             paged[slot], lengths[slot] = max(map(severity, story.incidents), default=(False, 0))
-        shares = np.floor(SHARE_STEPS * np.nan_to_num(view.share).clip(0, 1)) * self._watching
-        self.ranking = np.lexsort([-shares, -lengths, -paged, self._ranks])
+        shares = np.floor(SHARE_STEPS * np.nan_to_num(view.share).clip(0, 1)) * view.watching
+        never_live = cases["no_data"] & ~view.stalled  # such as pods that were gone before a backfill
+        self.ranking = np.lexsort([-shares, -lengths, -paged, self._ranks, never_live])
 
     def standing(self, slot: int) -> Standing:
         return STANDINGS[self._ranks[slot]]
@@ -61,7 +60,7 @@ class Listing:
         if (story := self._stories.get(slot)) and story.incidents:
             worst = max(story.incidents, key=severity)
             episode = Episode(worst[0], worst[-1], self._live)
-            title = title_of(worst[-1], self._watching[slot])
+            title = title_of(worst[-1], self.view.watching[slot])
             remark = f"{title} {episode.when}" if episode.end is None else f"{title}, {episode.lasted}"
         return {
             "key": as_text(summary.key),
