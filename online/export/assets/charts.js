@@ -37,23 +37,18 @@ function middleOf(name, { x, expected, lower, upper }, color) {
 }
 
 function targetChart({ charts: { events, earlier, forecast, thinned }, watching }) {
-  const captions = [
-    thinned && "Of close events, only the highest, the lowest and those beside a jump are drawn.",
-    earlier && "The grey line shows means, from before single events were kept.",
-    forecast && "The forecast has a 90% interval.",
-  ];
   return {
     title: watching ? "Target and your model's prediction" : "Value and expected band",
-    caption: captions.filter(Boolean).join(" "),
+    caption: thinned ? "Of close events, only the highest, the lowest and those beside a jump are drawn." : "",
     yaxis: { hoverformat: EXACT },
     marked: true,
     traces: [
       band(watching ? "90% interval" : "expected band", events, faded("blue", 0.18)),
-      earlier && line("mean value", earlier.x, earlier.value, colour("grey"), { width: 1.1 }),
+      earlier && line("earlier means", earlier.x, earlier.value, colour("grey"), { width: 1.1 }),
       middleOf(watching ? "prediction" : "expected", events, colour("blue")),
       line(watching ? "target" : "value", events.x, events.value, faded("text", 0.85), { width: 1.1 }),
-      forecast && { ...band("90% interval", forecast, faded("green", 0.18)), showlegend: false },
       forecast && middleOf("forecast", forecast, colour("green")),
+      forecast && band("its 90% interval", forecast, faded("green", 0.18)),
     ].filter(Boolean),
   };
 }

@@ -24,9 +24,9 @@ function valuesWithin({ x, y, line }, [start, stop]) {
 }
 
 // A loose trace widens the axis by at most half, since its far excursions would flatten the rest.
-function fittedRange({ traces, reaches = [], yaxis }) {
+function fittedRange({ traces, reaches = [], yaxis }, range) {
   const scaled = (values) => (yaxis?.type === "log" ? values.filter((value) => value > 0).map(Math.log10) : values);
-  const valuesOf = (loose) => scaled(traces.filter((trace) => !!trace.loose === loose).flatMap((trace) => valuesWithin(trace, shownRange())));
+  const valuesOf = (loose) => scaled(traces.filter((trace) => !!trace.loose === loose).flatMap((trace) => valuesWithin(trace, range)));
   const ends = (values) => values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
   const [low, high] = ends([...valuesOf(false), ...reaches]), [lowest, highest] = ends([...valuesOf(true), low, high]);
   if (low > high) return [0, 1];
@@ -61,7 +61,7 @@ function alertMarks() {
 
 function layoutOf(chart) {
   const axis = { gridcolor: colour("line"), linecolor: colour("line"), zerolinecolor: colour("grey"), automargin: true };
-  const { zone } = drawn.charts, range = shownRange();
+  const { zone } = drawn.charts, range = isCloseUp() && !chart.marked ? drawn.charts.range : shownRange();
   return {
     uirevision: drawn.key,
     font: { family: "system-ui, sans-serif", size: 12, color: colour("muted") },
@@ -76,7 +76,7 @@ function layoutOf(chart) {
       hoverformat: zone ? `%Y-%m-%d %H:%M:%S ${zone}` : ",d", tickformat: zone ? "" : ",",
       title: { text: zone ? `time (${zone})` : "event", standoff: 4, font: { size: 12 } },
     },
-    yaxis: { ...axis, hoverformat: ",.4~r", exponentformat: "SI", fixedrange: true, range: fittedRange(chart), ...chart.yaxis },
+    yaxis: { ...axis, hoverformat: ",.4~r", exponentformat: "SI", fixedrange: true, range: fittedRange(chart, range), ...chart.yaxis },
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
     shapes: shapes(chart.marked),
   };

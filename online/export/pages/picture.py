@@ -15,7 +15,7 @@ from online.export.recording import RecordingFleet
 from online.kernels.trace import ROW, TIME
 from online.tracking.alerts.model import Alert
 from online.tracking.report.verdict import verdict_of, worth_telling
-from online.tracking.report.words import Episode, size_of, title_of
+from online.tracking.report.words import Episode, gist_of, size_of, title_of
 
 MAX_ALERTS = 200
 BRIEF_ALERTS = 20
@@ -118,7 +118,7 @@ class Picture:
                     "when": episode.when,
                     "lasted": episode.lasted,
                     "size": size_of(alert),
-                    "message": alert.message,
+                    "message": gist_of(alert),
                     "place": charts and axis and self._place(alert, episode, axis, charts["range"][0]),
                 }
             )

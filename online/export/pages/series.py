@@ -92,10 +92,11 @@ def means_of(points: Matrix, axis: Axis) -> dict[str, Any] | None:
 
 
 def forecast_line(tracker: Tracker, axis: Axis, horizon: int | timedelta | None) -> dict[str, Any] | None:
-    """Without a `horizon`, only a stream that has nothing but times to go by gets one."""
+    """Without a `horizon`, only a calm stream that has nothing but times to go by gets one."""
     stream = tracker.stream
     clock = stream.clock
-    if horizon is None and _is_bare(tracker) and clock.step and stream.events > WARMUP_EVENTS:
+    calm = stream.events > WARMUP_EVENTS and not stream.alarm.firing
+    if horizon is None and calm and _is_bare(tracker) and clock.step:
         horizon = int(min(stream.events / 10, max(DAY / clock.step, 7), MOST_STEPS))
     if not (horizon and stream.events) or bool(axis.zone) != bool(clock.timed):
         return None

@@ -11,7 +11,7 @@ import numpy as np
 from online.tracking.alerts.model import Alert
 from online.tracking.alerts.wording import duration, figure, figures, moment
 from online.tracking.report.report import Report
-from online.tracking.report.words import Episode, counted, is_advice, size_of, span, title_of
+from online.tracking.report.words import Episode, counted, gist_of, is_advice, size_of, span, title_of
 from online.tracking.status import STALE_GAPS
 
 Standing = Literal[
@@ -102,7 +102,11 @@ def verdict_of(
         headline = f"No alert is firing, but {sentence[:1].lower()}{sentence[1:]}"
     else:
         headline = stop if standing == "stopped" else teller.headline(standing)
-    details = [*teller.alerts(), *unseen, *teller.extent(standing), *_account(report)]
+    details = [*filter(None, teller.alerts()), *unseen, *teller.extent(standing)]
+    if (
+        not teller.story.firing
+    ):  # an incident is about recent events, which sums over the whole stream hardly show
+        details += _account(report)
     return Verdict(standing, headline, details, _figures(report))
 
 
@@ -134,15 +138,17 @@ class _Teller:
         ended = story.incidents[: -1 if story.firing else None]
         worst = nlargest(TOLD_INCIDENTS, reversed(ended), key=severity)
         for alert in story.firing:
-            yield alert.message
+            sized = (
+                len(story.firing) == 1 and alert.kind == "excess_loss" and not self.watching
+            )  # by the headline
+            yield alert.cause if sized and size_of(alert) else gist_of(alert)
         if story.firing and ended:
             yield f"Before this there {'was' if len(ended) == 1 else 'were'} {counted(len(ended), 'incident')}."
         for incident in () if story.firing else sorted(worst, key=lambda incident: incident[0].start):
-            dated = len(ended) == 1 or incident[0].timed  # by the headline, or by its message
-            when = "" if dated else f"{_capital(self._episode(incident).when)}: "
-            yield when + max(incident[::-1], key=lambda alert: alert.pages).message
+            when = "" if len(ended) == 1 else f"{_capital(self._episode(incident).when)}: "
+            yield when + gist_of(max(incident[::-1], key=lambda alert: alert.pages))
         for alert in story.advice:
-            yield f"Advice {self._episode([alert]).when}, which pages nobody: {alert.message}"
+            yield f"Advice {self._episode([alert]).when}, which pages nobody: {gist_of(alert)}"
         if story.spikes and (story.incidents or story.advice):
             yield self._spikes()
 
@@ -246,7 +252,7 @@ def _account(report: Report) -> Iterator[str]:
     elif share < -MATERIAL:
         less = 1 - report.loss / report.hindsight_loss
         yield f"Since warm-up, the predictions beat the linear floor: they lost {less:.0%} less than {best}."
-    elif not report.firing:  # an alert is about recent events, which sums over the whole stream hardly show
+    elif not report.firing:
         yield f"Since warm-up, the loss is near that of {best}. A nonlinear one may still do better."
 
 
@@ -286,7 +292,7 @@ def as_html(report: Report, alerts: Sequence[Alert]) -> str:
     _, headline, details, shown = verdict_of(report, alerts)
     shown |= ledger_figures(report)
     recent = [
-        f"{_capital(title_of(alert, report.mode == 'watching'))}, {Episode(alert, alert, False).when}: {alert.message}"
+        f"{_capital(title_of(alert, report.mode == 'watching'))}, {Episode(alert, alert, False).when}: {gist_of(alert)}"
         for alert in worth_telling(alerts)[: -SHOWN_ALERTS - 1 : -1]
     ]
 

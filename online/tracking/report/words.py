@@ -1,5 +1,6 @@
 """Counts, spans of time and alerts in a reader's words."""
 
+import re
 from datetime import datetime
 
 from online.tracking.alerts.model import Alert
@@ -40,6 +41,11 @@ def size_of(alert: Alert) -> str:
     if alert.observed is None or alert.expected is None or alert.observed == alert.expected:
         return ""
     return "{} where {} was expected".format(*figures(alert.observed, alert.expected))
+
+
+def gist_of(alert: Alert) -> str:
+    """Its message, for a place where its onset is told already."""
+    return re.sub(r" It (began|came) at \d{4}-[^.]*\.", "", alert.message)
 
 
 class Episode:
