@@ -133,11 +133,11 @@ class Tracker:
             )
         return result
 
-    def observe_late(self, now: float = nan) -> tuple[float, int]:
+    def observe_late(self, now: float = nan, offset: float = nan) -> tuple[float, int]:
         """`observe` for the event that is already in the workspace, as it was served."""
         state = self.state
         return kernels.observe_one.call(
-            state.words, state.workspace.words, state.plan[0], *[None] * 4, nan, kernels.LATE, nan, now
+            state.words, state.workspace.words, state.plan[0], *[None] * 4, nan, kernels.LATE, offset, now
         )
 
     def serve(self, x: Any, prediction: Any, time: Any, learning: bool = False) -> float:
