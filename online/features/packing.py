@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from online.features.schema import MAX_COLUMNS, Schema
+from online.features.schema import MAX_COLUMNS, Schema, is_coded
 from online.features.series import Indices
 from online.kernels.compiler.lanes import LANES
-from online.kernels.event import Event
+from online.kernels.event import CONTEXT, GRIDS, NEIGHBOURS, Event
 
 Fields: TypeAlias = tuple[Hashable, ...]
 # What the kernels may read from a dict by themselves: the columns of its features, all numeric, and their names.
@@ -31,12 +31,11 @@ def _packer(count: int) -> Callable[..., None]:
 class Workspace:
     """The lock and the scratch space for one event at a time. The streams of a fleet share one."""
 
-    __slots__ = ("event", "lock", "may_resize", "require_room", "reserve", "width", "words")
+    __slots__ = ("event", "lock", "may_resize", "require_room", "width", "words")
     event: Event
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.reserve: Callable[[dict[str, int], int], None] | None = None  # may refuse a wider record
         self.require_room: Callable[[dict[str, int], dict[str, int]], None] | None = None  # may raise
         # Given the present sizes and others, this may refuse room that a model can do without.
         self.may_resize: Callable[[dict[str, int], dict[str, int]], bool] | None = None
@@ -48,7 +47,7 @@ class Workspace:
 
     def fit(self, width: int) -> None:
         if width > self.width:
-            event = Event.allocate(width=width)
+            event = Event.allocate(width=width, inputs=CONTEXT + width, grids=GRIDS, neighbours=NEIGHBOURS)
             if self.width:
                 event.copy_from(self.event)
             self.event, self.words, self.width = event, event.words, width
@@ -67,10 +66,10 @@ def _getter(fields: Fields) -> Callable[[Any], tuple[Any, ...]]:
 
 
 class Pattern:
-    """A shortcut for dicts that hold these numeric features and these coded ones, at levels already known."""
+    """A shortcut for dicts that hold these numeric features and these coded ones, at levels that have a place."""
 
     def __init__(self, numeric: Fields, coded: Fields) -> None:
-        self.numeric, self.coded, self.ones = numeric, coded, (1.0,) * len(coded)
+        self.numeric, self.coded = numeric, coded
         self.size, self.numbers, self.levels = len(numeric) + len(coded), _getter(numeric), _getter(coded)
 
     def load(
@@ -80,22 +79,24 @@ class Pattern:
         if type(x) is not dict or len(x) != self.size:
             return None
         try:
-            places = _known_places(self, schema, self.levels(x))
-            if places is not None:
-                workspace.pack(y, np.nan if given is None else given, time, *self.numbers(x), *self.ones)
+            known = _known_levels(self, schema, self.levels(x))
+            if known is None:
+                return None
+            workspace.pack(y, np.nan if given is None else given, time, *self.numbers(x), *known[1])
         except (KeyError, TypeError, OverflowError, struct.error):
             return None
-        return places
+        return known[0]
 
 
 pattern_of = lru_cache(maxsize=256)(Pattern)
 
 
 @lru_cache(maxsize=8192)
-def _known_places(pattern: Pattern, schema: Schema, levels: tuple[Any, ...]) -> Indices | None:
-    columns, values, numeric = schema.terms(dict(zip(pattern.coded, levels, strict=True)))
-    places = [
-        *plan_of(schema, pattern.numeric)[0].tolist(),
-        *(schema.places.get(column, -1) for column in columns),
-    ]
-    return None if numeric or -1 in places or tuple(values) != pattern.ones else np.array(places, np.int64)
+def _known_levels(
+    pattern: Pattern, schema: Schema, levels: tuple[Any, ...]
+) -> tuple[Indices, list[float]] | None:
+    """The places of all the features, and the codes of the levels."""
+    columns, codes, _ = schema.terms(dict(zip(pattern.coded, levels, strict=True)))
+    places = [*plan_of(schema, pattern.numeric)[0].tolist(), *map(schema.place, columns)]
+    plain = len(columns) == len(levels) and all(map(is_coded, columns))
+    return (np.array(places, np.int64), codes) if plain and -1 not in places else None

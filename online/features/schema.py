@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from math import isnan, nan
 from numbers import Number
 from typing import Any, NamedTuple, TypeAlias
+from zlib import crc32
 
 import numpy as np
 
@@ -35,6 +36,16 @@ def fields_of(column: Column) -> tuple[Hashable, ...]:
 
 def has_levels(column: Column) -> bool:
     return any(isinstance(level, str) or level == OTHER for _, level in column)
+
+
+def is_coded(column: Column) -> bool:
+    """True if it is made of levels alone. Its value then travels as `code_of` it, and is learnt as 1."""
+    return all(isinstance(level, str) or level == OTHER for _, level in column)
+
+
+def code_of(column: Column) -> float:
+    """Tells apart the levels that share an "other" column."""
+    return 1.0 + crc32("\0".join([level for _, level in column]).encode(errors="replace"))  # type: ignore[misc]
 
 
 def other_of(column: Column) -> Column:
@@ -131,6 +142,28 @@ class Schema:
         }
         return [numbers.get(fields_of(column), 0) for column in self.columns]
 
+    @cached_property
+    def coded(self) -> list[int]:
+        """For each column, 1 if it is one level's, 2 if levels share it, else 0."""
+        return [is_coded(column) * (1 + (column[0][1] == OTHER)) for column in self.columns]
+
+    @cached_property
+    def inputs(self) -> tuple[list[int], list[int]]:
+        """For each column, the number of its field from 1 on, and its own among that field's columns.
+
+        Both are 0 for the intercept and for an interaction. The second is negative for a built-in column.
+        """
+        numbers: dict[Any, int] = {}
+        taken = Counter[int]()
+        fields, ordinals = [0] * len(self.columns), [0] * len(self.columns)
+        for place, column in enumerate(self.columns if self.features else ()):
+            if len(column) == 1 and column != INTERCEPT:
+                field, own = column[0][0], column[0][1] == BUILT_IN
+                fields[place] = numbers.setdefault((field, own), len(numbers) + 1)
+                taken[fields[place]] += 1
+                ordinals[place] = -1 if own else taken[fields[place]]
+        return fields, ordinals
+
     def place(self, column: Column) -> int:
         """The column's index, or that of its "other" column, or −1."""
         place = self.places.get(column)
@@ -168,6 +201,11 @@ class Schema:
                 for field in fields:
                     product *= factors[field][1]
                 values.append(product)
+        if len(numeric) < len(factors):
+            values = [
+                code_of(column) if is_coded(column) else value
+                for column, value in zip(columns, values, strict=True)
+            ]
         return Terms(tuple(columns), values, frozenset(numeric))
 
     def admit(self, arrivals: Iterable[Column], numeric: frozenset[Hashable] = frozenset()) -> "Schema":

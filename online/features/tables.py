@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from online.features.schema import Column, Encoding, Schema, arrival_order, level_of
+from online.features.schema import Column, Encoding, Schema, arrival_order, code_of, is_coded, level_of
 from online.features.series import Coded, Indices, as_array, library_of, read_column, read_series
 from online.kernels.compiler.records import Matrix, Vector
 
@@ -72,6 +72,13 @@ def _cross(left: Group, right: Group) -> Group:
     return Group([left.columns[pair // size] + right.columns[pair % size] for pair in present], codes, values)
 
 
+def _with_codes(group: Group) -> Group:
+    if group.codes is None:
+        return group
+    factors = np.array([code_of(column) if is_coded(column) else 1.0 for column in group.columns])
+    return group._replace(values=group.values * factors[group.codes])
+
+
 class Table:
     """The features of a batch."""
 
@@ -116,7 +123,9 @@ class Table:
                 for field in rest:
                     crosses[-1] = _cross(crosses[-1], groups[field])
         unchanged = not crosses and all(group.codes is None for group in groups.values())
-        return Encoded([*groups.values(), *crosses], self.rows, self._matrix if unchanged else None)
+        return Encoded(
+            [*map(_with_codes, [*groups.values(), *crosses])], self.rows, self._matrix if unchanged else None
+        )
 
 
 class Encoded:

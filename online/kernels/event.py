@@ -1,10 +1,14 @@
 """The event in hand and the scratch space to work on it. It is no part of a stream's state."""
 
+from math import nan
 from typing import Annotated
 
-from online.kernels.compiler.records import Record, Vector
+from online.kernels.compiler.records import Integers, Record, Vector
 
-MEMBERS = 8
+MEMBERS = 8  # of the linear blend
+CONTEXT = 4  # inputs of the nonlinear member that are not features
+GRIDS = 128
+NEIGHBOURS = 128  # rows that it recalls while asleep
 
 
 class Served(Record):
@@ -15,6 +19,8 @@ class Served(Record):
     number: float  # among the stream's predictions that wait for a label; 0 if the label came at once
     events: float  # that the model had learnt
     members: Annotated[Vector, MEMBERS]
+    context: Annotated[Vector, CONTEXT] = nan  # type: ignore[assignment]
+    nonlinear: float  # the grids' output
     # For a watched model.
     corrections: Annotated[Vector, 8]
     corrected: float
@@ -26,7 +32,15 @@ class Event(Record):
     raw: Annotated[Vector, "width"]  # by column; NaN is missing and ABSENT is absent
     row: Annotated[Vector, "width"]
     innovation: Annotated[Vector, "width"]
+    gathered: int  # how many inputs the next four hold; 0 if the member did not look at this event
+    inputs: Annotated[Vector, "inputs"]
+    bins: Annotated[Vector, "inputs"]
+    steps: Annotated[Vector, "inputs"]
+    ranks: Annotated[Integers, "inputs"]
+    cells: Annotated[Integers, "grids"]
+    distances: Annotated[Vector, "neighbours"]
     fresh_members: Annotated[Vector, MEMBERS]  # as they stand when the label comes
+    fresh_context: Annotated[Vector, CONTEXT]
     served: Served
     loss: float
     lower: float  # the ends of the 90% interval around what was served

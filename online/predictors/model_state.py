@@ -9,12 +9,17 @@ import numpy as np
 from online.features.packing import NO_PLAN, Pattern, Workspace, pattern_of, plan_of
 from online.features.schema import MAX_COLUMNS, Schema, arrival_order, as_number
 from online.features.series import Indices
-from online.kernels.compiler.records import Record, Vector, Words, aligned_copy, leaves
+from online.kernels.compiler.records import Record, Vector, Words, aligned_copy, layout, leaves
+from online.kernels.event import CONTEXT, NEIGHBOURS
+from online.kernels.linear.columns import SHARED
 from online.kernels.linear.fit import Fit
 from online.kernels.linear.sample import FIRST_ROWS, SAMPLE_ROWS, Sample
-from online.kernels.predict.predictor import Predictor
+from online.kernels.predict.predictor import ADAPTIVE, Predictor
 from online.state.archive import StateError
 from online.state.replay import limits_apply
+
+OPTIONAL_FITS = ("squares_width", "ledger_width")  # 0, or the width
+_DESCRIBED = layout(Predictor).places["columns.described"].first
 
 
 def fields_digest(record: type[Record]) -> str:
@@ -56,6 +61,9 @@ class ModelState:
             None  # to call before the model learns on its own
         )
         workspace.fit(sizes["width"])
+        if words.view(np.int64)[_DESCRIBED] != len(schema.columns):  # a new record, or one of format 1
+            self.resize(**self.sizes_for(schema))
+            self.describe_columns()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The words go as bytes: an array would come back unaligned, or mapped read-only by joblib or Ray."""
@@ -74,9 +82,19 @@ class ModelState:
 
     def resize(self, **sizes: int) -> None:
         sizes = self.sizes | sizes
+        if sizes == self.sizes:
+            return
         resized = self.record.allocate(**sizes)
         resized.copy_from(self.record(self.words))
         self.words, self.sizes = resized.words, sizes
+
+    def try_resize(self, **sizes: int) -> bool:
+        """For room that the model can do without. A full fleet refuses it."""
+        may_resize = self.workspace.may_resize
+        if may_resize and not may_resize(self.sizes, self.sizes | sizes):
+            return False
+        self.resize(**sizes)
+        return True
 
     def make_room(self, sample: Callable[[], Sample], size: str) -> None:
         if sample().seen >= self.sizes[size] < SAMPLE_ROWS:
@@ -84,23 +102,35 @@ class ModelState:
 
     def sizes_for(self, schema: Schema) -> dict[str, int]:
         """The sizes that `adopt` would lead to."""
-        return self.sizes | {"width": len(schema.columns)}
+        sizes, fields = self.sizes | {"width": len(schema.columns)}, max(schema.inputs[0], default=0)
+        sizes |= {name: sizes["width"] for name in OPTIONAL_FITS if sizes.get(name)}
+        if fields and self.words.view(np.int64)[0] >= ADAPTIVE:
+            sizes |= {"inputs": CONTEXT + fields, "recalled": sizes.get("recalled") or NEIGHBOURS}
+        return sizes
 
     def adopt(self, schema: Schema) -> None:
         """Move to a schema that extends the present one."""
-        if schema is self.schema:
+        if len(schema.columns) == self.sizes["width"]:
+            self.schema = schema
             return
-        width = len(schema.columns)
-        if width > self.sizes["width"]:
-            if self.workspace.reserve:
-                self.workspace.reserve(self.sizes, width)
-            if self.workspace.require_room:
-                self.workspace.require_room(self.sizes, self.sizes_for(schema))
-            self.workspace.fit(width)
-            self.resize(width=width)
-            columns = self.model.columns
-            columns.width, columns.group[:] = width, schema.groups
+        sizes = self.sizes_for(schema)
+        if self.workspace.require_room:
+            self.workspace.require_room(self.sizes, sizes)
+        self.workspace.fit(sizes["width"])
+        self.resize(**sizes)
         self.schema = schema
+        self.describe_columns()
+
+    def describe_columns(self) -> None:
+        """Tell the kernels what they need to know of the schema."""
+        model, schema = self.model, self.schema
+        columns, inputs = model.columns, model.nonlinear.inputs
+        columns.width = columns.described = len(schema.columns)
+        columns.group[:], columns.coded[:] = schema.groups, schema.coded
+        model.levels.in_use = model.kind >= ADAPTIVE and SHARED in schema.coded
+        if inputs.room:
+            inputs.of_column[:] = np.add(schema.inputs[0], CONTEXT - 1)
+            inputs.ordinal[:] = schema.inputs[1]
 
     def load(self, x: Any, y: Any, given: Any, time: float, learning: bool) -> Indices:
         """Put an event in the workspace, and return its features' places. A bad event changes nothing."""

@@ -1,12 +1,15 @@
 """The predictors, as river regressors."""
 
 from collections.abc import Hashable
-from math import nan
-from typing import Any
+from functools import cache
+from math import inf, nan
+from typing import Any, Self
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 from river import base
 
+from online.features.options import Bounds, Interactions, Names
 from online.features.packing import Workspace
 from online.features.schema import INTERCEPT, Encoding, as_number, schema_of
 from online.features.series import as_numbers
@@ -15,13 +18,18 @@ from online.kernels.compiler.intake import UNREAD
 from online.kernels.compiler.records import Vector
 from online.kernels.predict import predictor as kernels
 from online.kernels.predict.predictor import Predictor
+from online.predictors import seeding  # noqa: F401  (it registers an upgrade)
 from online.predictors.model_state import ModelState
+from online.predictors.upkeep import make_room
 
 _NO_TARGETS = np.empty(0)
+_PLAIN = Encoding()
 _MEMORIES = {kernels.ADAPTIVE: 128.0, kernels.CORRECTIONS: 256.0}
 
 
-def new_state(kind: int, alpha: float, memory: float = 0.0, intercept: bool = True) -> ModelState:
+def new_state(
+    kind: int, alpha: float, memory: float = 0.0, intercept: bool = True, encoding: Encoding = _PLAIN
+) -> ModelState:
     """The state of a predictor that has seen nothing."""
     if not 1 <= as_number("alpha", alpha) <= 2:
         raise ValueError(f"alpha must be between 1 and 2, not {alpha!r}")
@@ -31,18 +39,32 @@ def new_state(kind: int, alpha: float, memory: float = 0.0, intercept: bool = Tr
     model.kind, model.alpha, model.recent.memory = kind, alpha, memory
     model.runs_long = kind not in (kernels.MEAN, kernels.RECENT_FIT)
     model.runs_recent = memory > 0
-    model.columns.width = model.columns.intercept = int(intercept)
+    model.columns.intercept = int(intercept)
     model.columns.when_absent[:] = 1
     state = ModelState(
-        Predictor, schema_of(Encoding(), (INTERCEPT,) * intercept), sizes, model.words, Workspace()
+        Predictor, schema_of(encoding, (INTERCEPT,) * intercept), sizes, model.words, Workspace()
     )
     make_room(state)
     return state
 
 
-def make_room(state: ModelState) -> None:
-    if state.model.alpha < 2:
-        state.make_room(lambda: state.model.sample, "rows")
+def set_bounds(model: Predictor, bounds: tuple[float | None, float | None]) -> None:
+    lowest, highest = -inf if bounds[0] is None else bounds[0], inf if bounds[1] is None else bounds[1]
+    if lowest != model.lowest:
+        model.lowest = model.floor = lowest
+    model.highest = highest
+
+
+@cache
+def _checker(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _checked(name: str, kind: Any, value: Any) -> Any:
+    try:
+        return _checker(kind).validate_python(value)
+    except ValidationError as error:
+        raise ValueError(f"{name} = {value!r:.60} is not valid: {error.errors()[0]['msg']}") from None
 
 
 class Regressor(base.Regressor):
@@ -104,6 +126,15 @@ class Regressor(base.Regressor):
         if not is_into_dataframe(X):
             return predictions
         return dataframe.to_native_series(predictions, name=None, like=dataframe.into_frame(X))
+
+    def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Self:
+        """As in river. What was learnt holds for one set of parameters, so it cannot go with others."""
+        twin = super().clone(new_params, include_attributes)
+        if include_attributes and twin._get_params() != self._get_params():
+            raise ValueError(
+                "a clone with other parameters cannot keep what was learnt; drop include_attributes"
+            )
+        return twin
 
     @property
     def skipped(self) -> int:
@@ -207,22 +238,40 @@ class AlphaRegressor(Regressor):
 
 
 class AdaptiveRegressor(Regressor):
-    """Mixes fits of long and short memory with predictors built on the last target, by exponential weights.
+    """Learns linear and nonlinear effects, interactions and categories of any size, and follows drift.
 
-    On a stationary stream it settles on the long fit, `AlphaRegressor`; on a drifting one it follows whichever
-    members have lately lost least. It costs about three times as much per event, and has no single set of
-    coefficients.
+    It mixes fits of long and short memory with predictors built on the last target, and a nonlinear member
+    learns what they miss. On a stationary linear stream that member sleeps, and the model settles on
+    `AlphaRegressor`. It has no single set of coefficients.
 
     Parameters
     ----------
     alpha
         The power of the loss, from 1 to 2.
+    categorical
+        Features whose numbers are really categories. Text always is.
+    interactions
+        Features to multiply or cross from the first event on, such as "hour*workday".
+    bounds
+        The least and the greatest prediction; either may be None. With no least, a target that has never
+        been negative gets no negative prediction.
 
     >>> predictions = AdaptiveRegressor().progressive(None, [1.0] * 100 + [5.0] * 10)
     >>> round(float(predictions[-1]))
     5
     """
 
-    def __init__(self, alpha: float = 2.0) -> None:
+    def __init__(
+        self, alpha: float = 2.0, categorical: Any = None, interactions: Any = None, bounds: Any = None
+    ) -> None:
         self.alpha = alpha
-        self._state = new_state(kernels.ADAPTIVE, alpha)
+        names, crossed = (
+            _checked("categorical", Names, categorical),
+            _checked("interactions", Interactions, interactions),
+        )
+        ends = _checked("bounds", Bounds, bounds)
+        # river cannot clone an empty tuple.
+        self.categorical, self.interactions = names or None, crossed or None
+        self.bounds = None if ends == (None, None) else ends
+        self._state = new_state(kernels.ADAPTIVE, alpha, encoding=Encoding(frozenset(names), crossed))
+        set_bounds(self._state.model, ends)

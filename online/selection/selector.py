@@ -14,7 +14,7 @@ from online.features.tables import Table
 from online.kernels.compiler.records import Matrix, Vector
 from online.kernels.linear.selection import Survey, survey_rows
 from online.predictors.model_state import ModelState
-from online.predictors.regressors import make_room
+from online.predictors.upkeep import make_room
 from online.selection.losses import exact_events
 from online.selection.results import Selection
 from online.selection.search import Space, rank

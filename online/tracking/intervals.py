@@ -7,7 +7,7 @@ from typing import Any
 
 from online.features.schema import as_number
 from online.kernels.event import Served
-from online.kernels.predict.intervals import LEVELS
+from online.kernels.predict.intervals import LEVELS, Bands
 from online.kernels.stream import Stream
 
 # Most noise has quantiles that are close to linear in this coordinate.
@@ -21,11 +21,17 @@ def checked_level(level: Any) -> float:
 
 
 def interval_of(stream: Stream, served: Served, level: float) -> tuple[float, float]:
+    model = stream.model
+    return interval_around(stream.bands, served.prediction, served.scale, level, model.floor, model.highest)
+
+
+def interval_around(
+    bands: Bands, prediction: float, scale: float, level: float, lowest: float, highest: float
+) -> tuple[float, float]:
     """It spans the bounds while the scale is unknown, and around a watched prediction that is missing."""
-    prediction, lowest, highest = served.prediction, stream.lowest, stream.highest
-    if not (served.scale < inf and isfinite(prediction)):
-        return lowest, highest
-    multipliers = [0.0, *stream.bands.multipliers.tolist()]
+    if not (scale < inf and isfinite(prediction)):
+        return min(lowest, highest), highest
+    multipliers = [0.0, *bands.multipliers.tolist()]
     middle = _DEPTHS.index(-log(1 - 0.9))
     # Rungs are calibrated apart. Ordering them outwards from the default keeps the intervals nested.
     multipliers[middle:] = accumulate(multipliers[middle:], max)
@@ -33,5 +39,6 @@ def interval_of(stream: Stream, served: Served, level: float) -> tuple[float, fl
     depth = -log(1 - level)
     rung = min(bisect(_DEPTHS, depth), len(_DEPTHS) - 1) - 1
     slope = (multipliers[rung + 1] - multipliers[rung]) / (_DEPTHS[rung + 1] - _DEPTHS[rung])
-    reach = served.scale * (multipliers[rung] + slope * (depth - _DEPTHS[rung]))
-    return min(max(prediction - reach, lowest), highest), max(min(prediction + reach, highest), lowest)
+    reach = scale * (multipliers[rung] + slope * (depth - _DEPTHS[rung]))
+    lower, upper = prediction - reach * (1 - bands.tilt), prediction + reach * (1 + bands.tilt)
+    return min(max(lower, lowest), highest), min(max(upper, lowest), highest)

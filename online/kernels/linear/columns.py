@@ -4,12 +4,15 @@ from math import inf, isnan, nan
 from typing import Annotated, Any
 
 from online.kernels.compiler.jit import inline, kernel
-from online.kernels.compiler.lanes import LANES, any_of, load, load_singly, store, where
+from online.kernels.compiler.lanes import LANES, any_of, greater, load, load_singly, store, where
 from online.kernels.compiler.records import Count, Flag, Record, Vector, Within
+from online.kernels.linear.gate import DEVIATIONS, RUN
 
 WARMUP_EVENTS = 200
 LARGEST = 1e60  # beyond this a number counts as not finite: fourth powers must not overflow
 ABSENT = inf
+OPENING_EVENTS = 16  # too few to tell a wild feature by
+SHARED = 2  # in `coded`: the levels past the cap share this column
 
 
 class Columns(Record):
@@ -27,6 +30,11 @@ class Columns(Record):
     present: Annotated[Vector, "width"]
     when_absent: Annotated[Vector, "width"]  # 0, NaN for "missing", or 1 for the intercept
     group: Annotated[Vector, "width"]  # shared by the levels of one text feature; else 0
+    coded: Annotated[Vector, "width"]  # above 0 if its value comes as a level's code, which stands for 1
+    described: Count  # columns that Python has told the record about
+    reach: Annotated[Vector, "width"]  # the largest size of a value learnt, from the origin
+    refusals: Annotated[Vector, "width"]  # of different far values
+    refused: Annotated[Vector, "width"]  # the last of them
 
 
 @inline
@@ -45,8 +53,23 @@ def scatter(raw: Vector, width: int, places: Any, values: Any, count: int) -> No
             raw[place] = value if usable(value) else nan
 
 
+@inline
+def _screen(columns: Columns, row: Vector, learning: bool) -> None:
+    """Take a value that would swamp every sum as missing. A fill value repeats; a change of scale varies."""
+    for j in range(columns.width):
+        size = columns.reach[j] or abs(columns.origin[j])  # until it moves, its own size stands in
+        if not (0 < DEVIATIONS * size < abs(row[j]) and columns.count >= OPENING_EVENTS):
+            continue
+        refusals = columns.refusals[j] + (row[j] != columns.refused[j])
+        if learning:
+            columns.refusals[j], columns.refused[j] = refusals if refusals < RUN else 0.0, row[j]
+        if refusals < RUN:
+            row[j] = nan
+
+
 @kernel
-def _impute(columns: Columns, raw: Vector, row: Vector, learning: bool) -> None:
+def _mend(columns: Columns, raw: Vector, row: Vector, learning: bool) -> None:
+    _screen(columns, row, learning)
     for j in range(columns.width):
         if isnan(row[j]):
             if learning:
@@ -65,14 +88,21 @@ def _impute(columns: Columns, raw: Vector, row: Vector, learning: bool) -> None:
 
 @inline
 def make_row(columns: Columns, raw: Vector, row: Vector, learning: bool) -> None:
-    when_absent, origin, gaps = columns.when_absent, columns.origin, False
+    when_absent, origin, coded, reach, odd = (
+        columns.when_absent,
+        columns.origin,
+        columns.coded,
+        columns.reach,
+        False,
+    )
     for j in range(0, columns.width, LANES):
         given = load_singly(raw, j)
-        value = where(given == ABSENT, load(when_absent, j), given) - load(origin, j)
+        given = where(given == ABSENT, load(when_absent, j), given)
+        value = where(given * load(coded, j) > 1.0, 1.0, given) - load(origin, j)
         store(row, j, value)
-        gaps |= any_of(value != value)
-    if gaps:
-        _impute(columns, raw, row, learning)
+        odd |= any_of(where(abs(value) < load(reach, j) * DEVIATIONS + 1e-300, 0.0, 1.0) > 0.0)
+    if odd:
+        _mend(columns, raw, row, learning)
 
 
 @kernel
@@ -81,7 +111,7 @@ def _set_origins(columns: Columns, raw: Vector) -> None:
     for j in range(1, columns.width):
         if columns.missing[j] == columns.count:
             if usable(raw[j]):
-                columns.origin[j] = raw[j]
+                columns.origin[j] = min(raw[j], 1.0) if columns.coded[j] else raw[j]
             elif isnan(raw[j]):
                 columns.origins_set = 0
 
@@ -108,6 +138,7 @@ def take_in(columns: Columns, raw: Vector, row: Vector) -> None:
         store(present, j, load(present, j) + where(load_singly(raw, j) == ABSENT, 0.0, 1.0))
         store(total, j, load(total, j) + value)
         store(latest, j, value)
+        store(columns.reach, j, greater(abs(value), load(columns.reach, j)))
     columns.count += 1
     if columns.count == WARMUP_EVENTS:
         _settle(columns)

@@ -5,6 +5,7 @@ the part of its last residual that tends to persist; the last target; and the la
 All values are measured from the target's origin.
 """
 
+from math import inf
 from typing import Annotated, Any
 
 from online.kernels.compiler.jit import inline
@@ -80,8 +81,10 @@ def propose(blend: Blend, long: float, recent: float, members: Vector) -> None:
 
 @inline
 def _mixture_less_long(blend: Blend, members: Vector) -> float:
-    first = load(blend.weights, 0) * (load(members, 0) - members[LONG])
-    return total_of(first + load(blend.weights, LANES) * (load(members, LANES) - members[LONG]))
+    total = load(blend.weights, 0) * (load(members, 0) - members[LONG])
+    for i in range(LANES, MEMBERS, LANES):
+        total = total + load(blend.weights, i) * (load(members, i) - members[LONG])
+    return total_of(total)
 
 
 @inline
@@ -139,22 +142,22 @@ def reweigh(blend: Blend, members: Vector, target: float, alpha: float) -> None:
     bet = min(max(gain / (2 * (1 - LOSS_DISCOUNT) * blend.least_loss + TINY), -1.0), 1.0)
     blend.odds = min(max(blend.odds * (2 + bet) / (2 - bet), LEAST_ODDS), MOST_ODDS)  # e^bet, to second order
 
-    first, second = (
-        alpha_losses(target - load(members, 0), alpha),
-        alpha_losses(target - load(members, LANES), alpha),
-    )
+    closest = least = inf
+    for i in range(0, MEMBERS, LANES):
+        store(weights, i, alpha_losses(target - load(members, i), alpha))  # as scratch
+        closest = min(closest, least_of(load(weights, i)))
     # One wild event must not bury a member, nor, if it fools them all, drown what the next ones show.
-    closest = least_of(lesser(first, second))
+    shrink = 1.0
     if closest > blend.least_loss > 1e-100:
         shrink, closest = blend.least_loss / closest, blend.least_loss
-        first, second = first * shrink, second * shrink
     cap = max(blend.least_loss / 2, 4 * closest)
-    first = LOSS_DISCOUNT * load(losses, 0) + (lesser(first, cap) + TINY)
-    second = LOSS_DISCOUNT * load(losses, LANES) + (lesser(second, cap) + TINY)
-    store(losses, 0, first)
-    store(losses, LANES, second)
-    least = blend.least_loss = least_of(lesser(first, second))
-    first, second = _eighth_power(least / first), _eighth_power(least / second)
-    share = 1 / total_of(first + second)
-    store(weights, 0, first * share)
-    store(weights, LANES, second * share)
+    for i in range(0, MEMBERS, LANES):
+        store(losses, i, LOSS_DISCOUNT * load(losses, i) + (lesser(load(weights, i) * shrink, cap) + TINY))
+        least = min(least, least_of(load(losses, i)))
+    blend.least_loss, total = least, join(0.0, 0.0, 0.0, 0.0)
+    for i in range(0, MEMBERS, LANES):
+        store(weights, i, _eighth_power(least / load(losses, i)))
+        total = total + load(weights, i)
+    share = 1 / total_of(total)
+    for i in range(0, MEMBERS, LANES):
+        store(weights, i, load(weights, i) * share)
