@@ -14,6 +14,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import cycle
 from pathlib import Path
@@ -149,7 +150,7 @@ def _commands(at: Addresses, folder: Path, neighbour: str) -> dict[str, tuple[li
     targets["/run/secrets/online_token"] = str(folder / "token")
     sources = {
         'localhost:9090"': f'{at.prometheus}"\nstep = "2s"\ndelay = "3s"\nbackfill = "3h"',
-        "[1m]": "[3s]",
+        "[2m]": "[3s]",
     }
     prometheus = [
         program("prometheus"),
@@ -199,19 +200,22 @@ def stack(at: Addresses, hear: Callable[[dict[str, Any]], None], token: str = ""
         yield shop
 
 
-def show(notification: dict[str, Any]) -> None:
+def show(shown: set[tuple[str, str]], notification: dict[str, Any]) -> None:
+    """A notification repeats the other alerts of its group."""
     for alert in notification["alerts"]:
-        notes = alert["annotations"]
-        links = [notes[name] for name in ("stream_url", "runbook_url") if name in notes]
-        lines = [f"  {notification['receiver']}, {alert['status']}: {notes['summary']}"]
-        print(*lines, *(links if alert["status"] == "firing" else ()), sep="\n    ", flush=True)
+        if (news := (alert["fingerprint"], alert["status"])) not in shown:
+            shown.add(news)
+            notes = alert["annotations"]
+            links = [notes[name] for name in ("stream_url", "runbook_url") if name in notes]
+            line = f"  {notification['receiver']}, {alert['status']}: {notes['summary']}"
+            print(line, *(links if alert["status"] == "firing" else ()), sep="\n    ", flush=True)
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     at = Addresses(*map(free_address, (8000, 9090, 9093)))
     print("Starting, and learning the shop's past. Ctrl-C stops everything.", flush=True)
-    with suppress(KeyboardInterrupt), stack(at, show) as shop:
+    with suppress(KeyboardInterrupt), stack(at, partial(show, set())) as shop:
         for name, address in at._asdict().items():
             print(f"{name:14}http://{address}")
         for news, fault in cycle(FAULTS.items()):

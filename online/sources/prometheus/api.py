@@ -147,11 +147,11 @@ class Api:
         answer, status = answer if isinstance(answer, dict) else {}, response.status_code
         if status == httpx.codes.OK and answer.get("status") == "success" and "data" in answer:
             return answer
-        error = str(answer.get("error", ""))
-        said = self._scrub(_VICTORIA_PREAMBLE.sub("", error))
+        cause = str(answer.get("error", ""))
+        said = self._scrub(_VICTORIA_PREAMBLE.sub("", cause))
         if status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
             raise Unavailable(f"Prometheus at {self.url} wants other credentials (HTTP {status}).")
-        if status != httpx.codes.BAD_REQUEST and _BAD_SAMPLES.search(error):
+        if status != httpx.codes.BAD_REQUEST and _BAD_SAMPLES.search(cause):
             raise BadSamples(f"Prometheus cannot work out {self._scrub(form['query'])!r}: {said}.")
         if status == httpx.codes.GATEWAY_TIMEOUT or _TOO_MUCH.search(said):
             raise TooMuch(f"Prometheus found the query too large: {said or 'it timed out'}.")

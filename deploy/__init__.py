@@ -1,0 +1,1 @@
+"""Configuration for a deployment, and a demonstration that runs it."""
