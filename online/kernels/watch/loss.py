@@ -32,13 +32,13 @@ from online.kernels.watch.remedy import Remedy, correctable_share, fade_share, f
 from online.kernels.watch.rise import (
     ERROR,
     EXPECTED,
-    MOST_WANDER,
     PREDICTION,
     RESIDUAL,
     TARGET,
     Rise,
     Stretch,
     accept_level,
+    allowance,
     factor,
     has_fallen,
     prominence,
@@ -49,9 +49,7 @@ from online.kernels.watch.rise import (
 from online.kernels.watch.segments import Segments
 
 RISEN, WORSENED = 1.2, 1.4  # times the usual error, and times the error that has already paged
-# Where errors wander so much that the test would take many hundreds of events, this many times the usual error
-# for so many events is a rise.
-RESTLESS, GRAVE, LASTING = 12.0, 1.75, 128
+GRAVE = 1.75  # times the usual error
 USUAL_EVIDENCE = 100.0  # an unchanged stream often has as much
 TRIED = 24  # events, before it is said whether a correction helps
 CLEAR = 3.0  # standard errors of a rise that the e-detector has shown
@@ -112,8 +110,7 @@ def _has_risen(loss: Loss, alarm: Alarm, stretch: Stretch, needed: float) -> boo
     fresh = (evidence.level + evidence.noise) / max(loss.old_evidence / USUAL_EVIDENCE, 1.0)
     if fresh >= needed and rise.level == 1 and rise.wander == 1:
         bar = CLEAR**2
-    grave = factor(rise, stretch) > GRAVE and events >= LASTING and rise.wander > RESTLESS
-    wander = min(rise.wander, MOST_WANDER) if grave else rise.wander
+    wander = allowance(rise.wander, factor(rise, stretch) > GRAVE, events)
     size = max(sums[ERROR] - sums[EXPECTED] * rise.level, abs(sums[RESIDUAL])) / events
     return prominence(rise, stretch) > sqrt(bar * wander) and _is_wanted(alarm, sums[RESIDUAL] / events, size)
 

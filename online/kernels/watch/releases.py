@@ -19,13 +19,14 @@ from online.kernels.detect.incident import (
     page,
 )
 from online.kernels.detect.usual import BLOCK, TINY
+from online.kernels.watch.rise import allowance
 
 KEPT = 8
 NAME_WORDS = 12
 MEMORY, RECENT_MEMORY = 1024.0, 256.0  # a version's own events
 TAKEOVER = 64  # the lead of other versions' events over twice the serving one's
 FEWEST = 24.0  # events on each side of a comparison
-WORSE, MENDED = 1.2, 1.05  # times the other's mean absolute error
+MENDED, WORSE, GRAVE = 1.05, 1.2, 1.4  # times the other's mean absolute error
 EVENTS_PER_RELEASE = 100  # spends the false-alert budget as if releases were this frequent
 GONE = 20.0  # usual gaps between a version's events
 SETTLING = 10_000  # events of a worse version that serves on, until it is the new normal
@@ -133,8 +134,9 @@ def _compare(version: Version, other: Version, wander: float) -> None:
         its_root = max(root, min(beside[ROOT] / beside[WEIGHT], now[ROOT] / now[WEIGHT]))
     variance = max(error - root**2 + now[ERROR] / now[WEIGHT] - (now[ROOT] / now[WEIGHT]) ** 2, 0.0) / 2
     known = now[WEIGHT] * (1 + now[WEIGHT] / RECENT_MEMORY)  # a faded sum is steadier than its weight says
-    version.score = (root - its_root) / sqrt(variance * wander * (1 / own[WEIGHT] + 1 / known) + TINY)
     version.ratio = (error + TINY) / (its_error + TINY)
+    wander = allowance(wander, version.ratio > GRAVE, own[WEIGHT])
+    version.score = (root - its_root) / sqrt(variance * wander * (1 / own[WEIGHT] + 1 / known) + TINY)
 
 
 @kernel

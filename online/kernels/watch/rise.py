@@ -25,7 +25,9 @@ SURE = 6.0  # nats of evidence that the error has fallen
 LEAST_CORRELATION, MOST_CORRELATION = 0.15, 0.9
 SUSPECT, LONGEST_SUSPICION = 3.0, 512  # standard errors of a rise that is not learnt, and for how many events
 CAUTION = 1.5  # on a wander above 1: the means of dependent errors have heavier tails
-MOST_WANDER = 2.0  # where a change is too large to wait for the stream's own wandering
+# Where errors wander so much that a test would take many hundreds of events, a grave rise that has lasted is
+# judged as if they wandered little.
+RESTLESS, LASTING, MOST_WANDER = 12.0, 128, 2.0
 WANDER_EVENTS = (32.0, 256.0)
 # What is summed over a block and over a stretch.
 RATIO, ROOT, ERROR, EXPECTED, RESIDUAL, TARGET, PREDICTION, PLAIN_RATIO, SUMS = range(9)
@@ -115,6 +117,12 @@ def prominence(rise: Rise, stretch: Stretch) -> float:
     past = rise.level_age + BLOCK if rise.level > 1 else min(rise.age - MEASURED, 2 * MEMORY)
     usual = rise.level_root if rise.level > 1 else rise.root
     return (root - usual) / sqrt(variance * (1 / stretch.events + 1 / past))
+
+
+@inline
+def allowance(wander: float, grave: bool, events: float) -> float:
+    """What the variance of a rise over so many events is multiplied by."""
+    return MOST_WANDER if grave and events >= LASTING and wander > RESTLESS else wander
 
 
 @inline

@@ -112,7 +112,7 @@ def _review(watch: Watch, alarm: Alarm, model: Predictor, warm: bool) -> None:
             )
         changing = evidence.level + evidence.noise >= alarm.false_alert_every / 10
         close_block(usual, not withholds(usual, changing))
-        wander = max(rise.wander, (1 + usual.correlation) / (1 - usual.correlation))
+        wander = max((1 + usual.correlation) / (1 - usual.correlation), 1.0)
         bar = sqrt(2 * log(alarm.false_alert_every))
         review_segments(loss.segments, watch.inputs, model.columns, bar, wander)
         if warm:

@@ -13,6 +13,7 @@ from online.kernels.linear.recursion import EVENTS_PER_PARAMETER
 from online.kernels.stream import Stream, correctable_share
 from online.predictors.model_state import ModelState
 from online.tracking.alerts.model import kinds_in
+from online.tracking.report.correction import correction_fields
 from online.tracking.report.floor import Floor, floor_of, ledger_fit
 from online.tracking.report.radii import EventsNeeded, events_needed, radii_fields
 from online.tracking.report.recent import recent_fields
@@ -20,6 +21,9 @@ from online.tracking.report.watching import Errors, InputCheck, Segment, Version
 from online.tracking.settings import Settings
 from online.tracking.situation import situation_fields
 from online.tracking.status import INVALID_RUN, STATUSES, Status, status_code
+from online.tracking.watch.inputs import input_checks
+from online.tracking.watch.segments import worst_segments
+from online.tracking.watch.versions import version_figures
 
 ROUNDING = 1e-12  # of the targets' range
 LAST_BITS = 1e-15  # of the targets' size
@@ -161,6 +165,14 @@ def report_of(state: ModelState | None, settings: Settings, stale: bool) -> Repo
         if 0 < fit.warmup < stream.events:
             fields |= _ledger_fields(stream, floor, settings, notes)
             fields |= radii_fields(state, floor, settings, fields["exact_fit"], notes)
+        if stream.history.watching:
+            fields |= correction_fields(state, floor.fit, fields)
+    if stream.history.watching:
+        fields |= {
+            "inputs": input_checks(stream.watch.inputs, state.schema),
+            "segments": worst_segments(stream.watch, state.schema),
+            "versions": version_figures(stream.watch),
+        }
     return Report(
         status=STATUSES[
             status_code(stale, stream.skipped_run, stream.alarm.firing, stream.events, fit.warmup)

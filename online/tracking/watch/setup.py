@@ -6,6 +6,7 @@ from online.kernels.watch.remedy import HOURS
 from online.kernels.watch.segments import BIN_WORDS
 
 _SIZES = {
+    "watching": 1,
     "feature_words": FEATURE_WORDS,
     "bin_words": BIN_WORDS,
     "hours": HOURS,

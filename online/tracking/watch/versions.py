@@ -35,6 +35,8 @@ def unpacked(words: Integers) -> str:
 
 def name_versions(stream: Stream) -> None:
     """Copy the names of new versions into the record, so that they are saved and shipped with it."""
+    if not stream.history.watching:
+        return
     releases = stream.watch.releases
     for at in range(releases.count):
         if not releases.names[at].any() and (name := version_name(Version(releases.versions[at]).code)):
