@@ -21,8 +21,10 @@ import numpy as np
 
 from online.features.schema import as_number, plain_text
 from online.features.times import as_json
+from online.tracking.alerts.model import Alert
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.fleet.roster import text_of
+from online.tracking.forecast import Forecast
 from online.tracking.report.report import Report
 
 Features = Mapping[str, float | str | bool | None] | None
@@ -77,6 +79,11 @@ def _encode(
     return msgspec.json.encode(fields | given, enc_hook=_plain)
 
 
+def _interval(answer: Any) -> tuple[float, float]:
+    low, high = answer["interval"]
+    return float("-inf") if low is None else low, float("inf") if high is None else high
+
+
 def _path(key: Name) -> str:
     return quote(plain_text(key), safe="").replace(".", "%2E")  # or the key ".." would climb the path
 
@@ -118,6 +125,7 @@ class Client:
     def _reset(self) -> None:
         """Also in a forked child, which must not send its parent's events or use its ids, sockets and locks."""
         self.refused = 0  # events that the service would not take; the cause is logged
+        self.unmatched = 0  # labels for which no prediction was waiting
         self._http: httpx.Client | None = None
         self._queue: deque[bytes] = deque()
         self._changed = threading.Condition()
@@ -136,10 +144,15 @@ class Client:
         time: Time = None,
         model_version: Name | None = None,
         id: Name | None = None,
+        shadows: Mapping[str, float | None] | None = None,
     ) -> None:
         """Queue an event. It gets an id if it has none, so that sending it again cannot count it twice."""
         id = f"{self._prefix}{next(self._numbers)}" if id is None else id
-        event = {"key": text_of("a key", key), "y": as_number("y", y), "id": id}
+        event: dict[str, Any] = {"key": text_of("a key", key), "y": as_number("y", y), "id": id}
+        if shadows:
+            event["shadows"] = {
+                plain_text(name): as_number(name, shadows[name], "shadow {!r}") for name in shadows
+            }
         self._enqueue(_encode(event, x, prediction, time, model_version=model_version))
 
     def label(self, key: Name, id: Name, y: float | None) -> None:
@@ -175,8 +188,34 @@ class Client:
         """From the latest snapshot."""
         if fleet := self._snapshot(plain_text(key)):
             return fleet.predict_interval(key, _features(x), level, time, prediction)
-        low, high = self._ask(key, _encode({"level": level}, x, prediction, time))["interval"]
-        return float("-inf") if low is None else low, float("inf") if high is None else high
+        return _interval(self._ask(key, _encode({"level": level}, x, prediction, time)))
+
+    def correct(self, key: Name, x: Features, prediction: float, time: Time = None) -> float:
+        """A watched model's prediction, corrected by the latest snapshot."""
+        if fleet := self._snapshot(plain_text(key)):
+            return fleet.correct(key, _features(x), prediction, time)
+        return self._ask(key, _encode({}, x, prediction, time), "correct")["prediction"]
+
+    def correct_interval(
+        self, key: Name, x: Features, prediction: float, level: float = 0.9, time: Time = None
+    ) -> tuple[float, float]:
+        """The interval around `correct`."""
+        if fleet := self._snapshot(plain_text(key)):
+            return fleet.correct_interval(key, _features(x), prediction, level, time)
+        return _interval(self._ask(key, _encode({"level": level}, x, prediction, time), "correct"))
+
+    def forecast(self, key: Name, times: Any, level: float = 0.9) -> Forecast:
+        """`Fleet.forecast`, from a snapshot that is fetched now."""
+        return self._fetch(key).forecast(key, times, level)
+
+    def ignore(self, pattern: str, start: Time, end: Time) -> None:
+        """`Fleet.ignore`, durable when this returns."""
+        window = {"pattern": pattern, "start": as_json(start), "end": as_json(end)}
+        self._request("POST", "/v1/ignore", _encode(window))
+
+    def alerts(self, key: Name) -> list[Alert]:
+        """The stream's latest alerts, oldest first."""
+        return [Alert(**alert) for alert in self._request("GET", f"/v1/alerts/{_path(key)}").json()]
 
     def report(self, key: Name) -> Report:
         """Of what the service has learnt; `flush` first to include what is queued."""
@@ -185,7 +224,7 @@ class Client:
     def refresh(self, key: Name) -> None:
         """Fetch the stream's snapshot now."""
         try:
-            fleet = Fleet.load(self._request("GET", f"/v1/snapshots/{_path(key)}").content)
+            fleet = self._fetch(key)
         except ServiceError as error:
             if error.status != 404:
                 raise
@@ -243,8 +282,11 @@ class Client:
             raise ServiceError(f"the service answered {status}: {response.text:.300}", status)
         return response
 
-    def _ask(self, key: Name, question: bytes) -> Any:
-        return self._request("POST", f"/v1/streams/{_path(key)}/predict", question).json()
+    def _ask(self, key: Name, question: bytes, kind: str = "predict") -> Any:
+        return self._request("POST", f"/v1/streams/{_path(key)}/{kind}", question).json()
+
+    def _fetch(self, key: Name) -> Fleet:
+        return Fleet.load(self._request("GET", f"/v1/snapshots/{_path(key)}").content)
 
     def _snapshot(self, key: str) -> Fleet | None:
         """None for a stream that does not exist yet."""
@@ -279,6 +321,7 @@ class Client:
             while not self._closed.is_set() and (lines := self._batch(room)):
                 try:
                     answer = self._request("POST", "/v1/events?on_error=skip", b"\n".join(lines)).json()
+                    self.unmatched += answer.get("unmatched", 0)
                     self._finish(lines, answer["applied"] + answer["duplicates"], answer.get("refused", []))
                 except (RuntimeError, ValueError, KeyError) as error:
                     if getattr(error, "status", None) != 413:

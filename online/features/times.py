@@ -1,4 +1,4 @@
-"""The one reading of a time, however it comes: its instant, and its offset and zone if it has them.
+"""The one reading of a time, however it comes: its instant, and its offset from UTC if it has one.
 
 A time is a datetime, a date, ISO 8601 text, or a Unix time in seconds, ms, µs or ns. Text may end in a zone's
 name, as in RFC 9557: `2026-03-01T12:00:00+01:00[Europe/Oslo]`. A time with no offset is taken as it reads,
@@ -26,7 +26,6 @@ _UNITS = np.array([1.0, 1e3, 1e6, 1e9, nan])
 _UNIT_ENDS = _LAST_SECOND * _UNITS[:-1]
 _EPOCH, _UTC_EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 _UNIX_TEXT = re.compile(r"\d{10}(\d{3}){0,3}(\.\d*)?", re.ASCII)
-_PLAIN_UTC = (None, "UTC", "Etc/UTC")  # says no more than an offset of 0
 
 
 @dataclass(frozen=True)
@@ -35,21 +34,16 @@ class Times:
 
     seconds: Vector  # since 1970; NaN where missing
     offsets: Vector = field(default_factory=lambda: np.empty(0))  # NaN where unknown; empty if all are
-    zones: NDArray[np.object_] = field(default_factory=lambda: np.empty(0, object))  # None, and empty, alike
 
     def __len__(self) -> int:
         return len(self.seconds)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
-        parts: Any = (part[rows] if len(part) else part for part in (self.seconds, self.offsets, self.zones))
-        return type(self)(*parts)
+        return type(self)(self.seconds[rows], self.offsets[rows] if len(self.offsets) else self.offsets)
 
     @property
     def utc(self) -> NDArray[np.datetime64]:
         return np.rint(self.seconds * 1e6).astype("datetime64[us]")
-
-    def zone(self, row: int) -> str | None:
-        return self.zones[row] if len(self.zones) else None
 
 
 def seconds_of(time: Any) -> float:
@@ -85,26 +79,14 @@ def offset_of(time: Any) -> float:
     return nan
 
 
-def zone_of(time: Any) -> str | None:
-    """The IANA name of the zone that one time carries, or the first of a column. None for UTC or an offset."""
-    if isinstance(time, str):
-        time = _parsed(time)
-    if isinstance(time, datetime):
-        return _name_of(time.tzinfo)
-    if not hasattr(time, "__len__") or getattr(time, "ndim", 1) == 0:
-        return None
-    times = times_of(time, len(time))
-    return times.zone(int(np.argmin(np.isnan(times.seconds)))) if len(times) else None
-
-
 def as_json(time: Any) -> float | str:
-    """One time as a number or text that reads back to the same instant, offset and zone."""
+    """One time as a number or text that reads back to the same instant and offset."""
     seconds = seconds_of(time)
     if isinstance(time, str):
         return time
     if not (isinstance(time, datetime) and time.tzinfo):
         return seconds
-    return time.isoformat(timespec="microseconds") + (f"[{zone}]" if (zone := zone_of(time)) else "")
+    return time.isoformat(timespec="microseconds")
 
 
 def unix_seconds(numbers: Vector) -> Vector:
@@ -181,11 +163,6 @@ def _parsed(text: str) -> datetime | float:
         raise ValueError(f"time {text!r:.60} is not a time in a known zone, such as [Europe/Oslo]") from None
 
 
-def _name_of(zone: Any) -> str | None:
-    name = getattr(zone, "key", None) or getattr(zone, "zone", None)  # zoneinfo, pytz
-    return None if name in _PLAIN_UTC else name
-
-
 def _datetime64_seconds(times: Any) -> Vector:
     return np.where(np.isnat(times), nan, times.astype("datetime64[us]").view(np.int64) / 1e6)
 
@@ -193,30 +170,22 @@ def _datetime64_seconds(times: Any) -> Vector:
 def _one_by_one(values: list[Any]) -> Times:
     values = [_parsed(value) if isinstance(value, str) else value for value in values]
     seconds = np.array([seconds_of(value) for value in values], np.float64)
-    clocks = [getattr(value, "tzinfo", None) for value in values]
-    if not any(clocks):
+    if not any(getattr(value, "tzinfo", None) for value in values):
         return Times(seconds)
-    offsets = np.array([offset_of(value) for value in values])
-    names = {key: _name_of(clock) for key, clock in dict(zip(map(id, clocks), clocks, strict=True)).items()}
-    if not any(names.values()):
-        return Times(seconds, offsets)
-    return Times(seconds, offsets, np.array([names[id(clock)] for clock in clocks], object))
+    return Times(seconds, np.array([offset_of(value) for value in values]))
 
 
 def _zoned_column(column: Any) -> Times | None:
     """A column of pandas, polars or Arrow whose type has a zone."""
-    library = library_of(column)
-    if library == "pandas" and (clock := getattr(getattr(column, "dtype", None), "tz", None)):
+    library, kind = library_of(column), getattr(column, "dtype", getattr(column, "type", None))
+    if library == "pandas" and getattr(kind, "tz", None):
         times = getattr(column, "dt", column)  # a Series, else an index
-        instants, local, zone = times.tz_convert(None), times.tz_localize(None), _name_of(clock)
-    else:
-        if library == "pyarrow" and getattr(getattr(column, "type", None), "tz", None):
-            return _one_by_one(column.to_pylist())
-        if library != "polars" or not (zone := getattr(getattr(column, "dtype", None), "time_zone", None)):
-            return None
+        instants, local = times.tz_convert(None), times.tz_localize(None)
+    elif library == "polars" and getattr(kind, "time_zone", None):
         instants, local = column, column.dt.replace_time_zone(None)
+    elif library == "pyarrow" and getattr(kind, "tz", None):
+        return _one_by_one(column.to_pylist())
+    else:
+        return None
     seconds = _datetime64_seconds(instants.to_numpy())
-    offsets = np.round(_datetime64_seconds(local.to_numpy()) - seconds)
-    if zone in _PLAIN_UTC:
-        return Times(seconds, offsets)
-    return Times(seconds, offsets, np.broadcast_to(np.array(zone, object), len(seconds)))
+    return Times(seconds, np.round(_datetime64_seconds(local.to_numpy()) - seconds))

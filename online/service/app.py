@@ -7,13 +7,14 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from online.events.schema import describe
+from online.export import runbooks
 from online.service import live
 from online.service.bodies import MAX_PAGE, Problem, Refusal, missing, refuse_unknown
 from online.service.openapi import describe_commands
@@ -108,6 +109,13 @@ async def snapshot(request: Request, fleet: ServedFleet, key: str) -> Response:
 def metrics(request: Request) -> Response:
     encode, media_type = choose_encoder(request.headers.get("accept", ""))
     return Response(encode(request.app.state.registry), media_type=media_type)
+
+
+@router.get(
+    "/runbooks", tags=["operations"], summary="What to do about each alert", response_class=HTMLResponse
+)
+def runbook() -> str:
+    return runbooks.page()
 
 
 @router.get("/healthz", tags=["operations"], summary="The process answers")

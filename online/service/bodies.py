@@ -1,12 +1,12 @@
 """What answers hold. What requests hold is in `online.events.schema`."""
 
 from collections.abc import Collection, Iterable
+from datetime import datetime
 from typing import Annotated, Any, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from online.events.schema import read as read
 from online.tracking.fleet.pending import Outcome
 
 MAX_LINES = 100_000
@@ -43,6 +43,17 @@ class Prediction(TypedDict):
     interval: Annotated[tuple[float | None, float | None], Field(description="An unknown end is null.")]
 
 
+class Forecast(TypedDict):
+    time: Annotated[list[datetime] | None, Field(description="Null for a stream without times.")]
+    prediction: list[float | None]
+    lower: Annotated[list[float | None], Field(description="An unknown end is null.")]
+    upper: list[float | None]
+
+
+class Ignored(TypedDict):
+    streams: Annotated[int, Field(description="That match now. It also holds for those that come later.")]
+
+
 class Labelled(TypedDict):
     outcome: Outcome
 
@@ -55,6 +66,9 @@ class RefusedLine(TypedDict):
 class Applied(TypedDict):
     applied: int
     duplicates: Annotated[int, Field(description="Lines left out because their id was already taken in.")]
+    unmatched: NotRequired[
+        Annotated[int, Field(description="Labels, among the applied, for which no prediction was waiting.")]
+    ]
     refused: NotRequired[list[RefusedLine]]
 
 

@@ -11,7 +11,7 @@ import msgspec
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from online.events.schema import MAX_EVENT_BYTES
-from online.service import commands
+from online.service import commands, questions
 from online.service.bodies import Refusal, refuse_unknown
 from online.service.guard import Guard, Headers, refusal_page
 from online.service.metrics import RequestMetrics
@@ -21,7 +21,9 @@ from online.storage.store import Store, WriteError
 MAX_HELD_BYTES = 256 << 20  # of the bodies of all unanswered requests
 PROBES = ("/healthz", "/readyz")
 _STREAMS = "/v1/streams/"
-_KINDS = {("POST", "observe"), ("POST", "predict"), ("POST", "label"), ("PUT", "labels")}
+_OF_A_STREAM = {("POST", kind) for kind in ("observe", "predict", "label", "ignore", *questions.KINDS)}
+_OF_A_STREAM.add(("PUT", "labels"))
+_OF_THE_FLEET = {("POST", "/v1/events"): "events", ("POST", "/v1/ignore"): "ignore"}
 _SAFE = [(b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"DENY")]
 _JSON = (b"content-type", b"application/json")
 _HTML = (b"content-type", b"text/html; charset=utf-8")
@@ -36,11 +38,11 @@ def _route(method: str, path: str) -> tuple[str, str]:
     """The kind of command and its key, or no kind for a request that is not one."""
     if path.startswith(_STREAMS):
         key, slash, kind = path[len(_STREAMS) :].rpartition("/")
-        if slash and (method, kind) in _KINDS:
+        if slash and (method, kind) in _OF_A_STREAM:
             return kind, key
         if method == "DELETE":
             return "remove", path[len(_STREAMS) :]
-    return ("events" if (method, path) == ("POST", "/v1/events") else ""), ""
+    return _OF_THE_FLEET.get((method, path), ""), ""
 
 
 def _require_utf8(path: bytes) -> None:
@@ -106,6 +108,8 @@ class Front:
                 raise Refusal(415, "compressed bodies are not accepted")
             await self._read(receive, pieces, limit, int(headers.get(b"content-length", 0)))
             body = b"".join(pieces)
+            if kind in questions.KINDS:
+                return await questions.answer(kind, key, body, self._store.state.fleet)
             command = commands.parse(kind, key, body)
             if kind == "predict" and commands.changes_nothing(command):
                 return command(self._store.state)

@@ -16,7 +16,6 @@ _KEY = {
     "in": "path",
     "required": True,
     "schema": {"type": "string", "minLength": 1, "maxLength": MAX_KEY},
-    "example": "eta",
 }
 _ON_ERROR = {
     "name": "on_error",
@@ -29,9 +28,14 @@ _ROUTES: list[tuple[str, str, str, str | None, Any]] = [
     ("post", f"{_STREAM}/predict", "Predict; with an id, wait for the label", "predict", bodies.Prediction),
     ("post", f"{_STREAM}/label", "Score what was served for an id, then learn", "label", bodies.Labelled),
     ("post", "/v1/events", "Take in events of many streams, one JSON object a line", "line", bodies.Applied),
+    ("post", f"{_STREAM}/correct", "Correct a watched model's prediction", "correct", bodies.Prediction),
+    ("post", f"{_STREAM}/forecast", "Forecast, with intervals", "forecast", bodies.Forecast),
+    ("post", f"{_STREAM}/ignore", "Ignore a stream for a time", "window", bodies.Ignored),
+    ("post", "/v1/ignore", "Ignore the streams that match a pattern for a time", "ignore", bodies.Ignored),
     ("put", f"{_STREAM}/labels", "Replace the labels on a stream's metrics", "labels", dict[str, str]),
     ("delete", _STREAM, "Forget a stream", None, dict[str, str]),
 ]
+_WINDOW = {"start": "2026-03-01T02:00:00Z", "end": "2026-03-01T04:00:00Z"}
 # What "Try it out" sends. Each can be sent again, and a batch is text, as a page would indent an object.
 _EXAMPLES: dict[str, Any] = {
     "observe": {"x": {"km": 3.2, "city": "Oslo"}, "y": 17},
@@ -39,6 +43,10 @@ _EXAMPLES: dict[str, Any] = {
     "label": {"id": "order-17", "y": 24},
     "line": '{"key": "eta", "x": {"km": 2.5, "city": "Bergen"}, "y": 14}\n{"key": "cpu", "y": 0.42}\n',
     "labels": {"team": "maps"},
+    "correct": {"x": {"km": 5, "city": "Oslo"}, "prediction": 21},
+    "forecast": {"steps": 3},
+    "window": _WINDOW,
+    "ignore": {"pattern": "web-*"} | _WINDOW,
 }
 _REFUSALS = {
     "401": "The token is missing or wrong.",
@@ -75,7 +83,8 @@ def describe_commands(app: FastAPI) -> None:
             "summary": summary,
             "operationId": {"line": "events", None: "remove"}.get(body, body),
             "tags": ["events" if method == "post" else "streams"],
-            "parameters": [_ON_ERROR if body == "line" else _KEY],
+            "parameters": [_KEY | {"example": "fare" if body == "correct" else "eta"}] * ("{key}" in path)
+            + [_ON_ERROR] * (body == "line"),
             "responses": {"200": {"description": "Done.", **content(TypeAdapter(answer))}}
             | {status: {"description": meaning, **problem} for status, meaning in _REFUSALS.items()},
         }

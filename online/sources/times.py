@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from online.features.times import Times, offset_of, seconds_of, times_of, unix_seconds, zone_of
+from online.features.times import Times, offset_of, seconds_of, times_of, unix_seconds
 from online.sources.base import SourceError
 
 _TIME = pl.Datetime("us")
@@ -94,16 +94,16 @@ def read_times(columns: Sequence[pl.Series], date_format: str | None) -> tuple[p
 
 
 def with_offsets(times: pl.Series, cells: pl.Series) -> Times:
-    """The result of `read_times`, with the offsets and zones that its first column was written with."""
+    """The result of `read_times`, with the offsets that its first column was written with."""
     if isinstance(cells.dtype, pl.Datetime):
         written = times_of(cells, len(cells))
-        return Times(times_of(times, len(times)).seconds, written.offsets, written.zones)
+        return Times(times_of(times, len(times)).seconds, written.offsets)
     seconds = times_of(times, len(times)).seconds
     if cells.dtype != pl.String or not cells.head(1000).str.contains(_OFFSET).any():
         return Times(seconds)
     if cells.str.ends_with("]").any():
         named = [None if cell is None or _micros(cell) is None else cell for cell in cells]
-        return Times(seconds, np.array([*map(offset_of, named)]), np.array([*map(zone_of, named)], object))
+        return Times(seconds, np.array([*map(offset_of, named)]))
     endings = cells.str.extract(_OFFSET).str.to_uppercase().str.replace("UTC|GMT", "Z")
     known = {
         ending: offset_of(noon)

@@ -38,10 +38,15 @@ class Job:
     settings: FleetSettings
     features: tuple[str, ...]
     buckets: int
+    shadows: tuple[str, ...] = ()
+    ignored: tuple[tuple[str, float | str, float | str], ...] = ()  # the arguments of `Fleet.ignore`
 
 
 class Bucket:
-    """The fleet's note holds each key's latest order and its count of rows, so that the state is one file."""
+    """The fleet's note holds each key's latest order and its count of rows, so that the state is one file.
+
+    It also holds the alerts that an ignored window ended, until their key has a row to show them on.
+    """
 
     def __init__(self, job: Job, state: bytes | None = None) -> None:
         self.job = job
@@ -60,9 +65,18 @@ class Bucket:
                 f"the checkpoint was written with buckets = {note['buckets']}, not {job.buckets}"
             )
         self.marks: dict[str, list[Any]] = note["marks"]
+        self._untold: dict[str, list[str]] = note.get("untold", {})
+        self.fleet.on_alert = lambda key, alert: self._untold.setdefault(key, []).append(
+            alert.model_dump_json()
+        )
+        for window in job.ignored:
+            self.fleet.ignore(*window)
+        self.fleet.on_alert = None
 
     def to_bytes(self) -> bytes:
-        state = self.fleet.to_bytes({"buckets": self.job.buckets, "marks": self.marks})
+        state = self.fleet.to_bytes(
+            {"buckets": self.job.buckets, "marks": self.marks, "untold": self._untold}
+        )
         return pa.compress(state, CODEC, asbytes=True)
 
     def score(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -70,6 +84,7 @@ class Bucket:
         if self.job.settings.expire_after:
             self.fleet.expire()
             self.marks = {key: mark for key, mark in self.marks.items() if key in self.fleet}
+            self._untold = {key: texts for key, texts in self._untold.items() if key in self.fleet}
         valid, order = rows["valid"].to_numpy(bool), rows["order"].to_numpy()
         times = None
         if "time" in rows:
@@ -98,12 +113,17 @@ class Bucket:
             ends = order[grouped[(starts + sizes - 1)[moved]]].tolist()
             for code, end, count in zip(moved.tolist(), ends, (counts + sizes)[moved].tolist(), strict=True):
                 self.marks[keys[code]] = [end, count]
+            told = {
+                grouped[starts[code]]: self._untold.pop(keys[code])
+                for code in (moved.tolist() if self._untold else ())
+                if keys[code] in self._untold
+            }
             places = np.flatnonzero(taken)
-            for change in {
-                (c.key, c.alert.kind, c.alert.start): c for c in changes
-            }.values():  # the last of each
-                row, text = places[change.row], change.alert.model_dump_json()
-                alerts[row] = f"{alerts[row][:-1]},{text}]" if alerts[row] else f"[{text}]"
+            latest_changes = {(c.key, c.alert.kind, c.alert.start): c for c in changes}
+            for change in latest_changes.values():
+                told.setdefault(places[change.row], []).append(change.alert.model_dump_json())
+            for row, texts in told.items():
+                alerts[row] = f"[{','.join(texts)}]"
 
         scored = dict(zip(Scores._fields, scores, strict=True))
         outcome = np.select([~valid, late, np.isnan(scored["loss"])], [3, 2, 1], 0)
@@ -120,8 +140,11 @@ class Bucket:
         features = {name: _column(rows, f"x{place}") for place, name in enumerate(self.job.features)}
         X = pl.DataFrame(features) if features else None
         keys, y, given, versions = (_column(rows, name) for name in ("key", "y", "given", "version"))
+        shadows = {name: _column(rows, f"shadow{place}") for place, name in enumerate(self.job.shadows)}
         try:
-            return self.fleet.score_with_alerts(keys, X, y, given, times, versions)
+            return self.fleet.score_with_alerts(
+                keys, X, y, given, times, versions, **({"shadows": shadows} if shadows else {})
+            )
         except CapacityError as error:
             advice = f"Spark keeps at most {MAX_BYTES:,} bytes for a bucket; past that, use more buckets"
             raise CapacityError(f"a bucket is full: {error}. {advice}") from None

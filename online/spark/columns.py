@@ -34,6 +34,7 @@ class Roles:
     prediction: str | None
     time: str | None
     model_version: str | None
+    shadows: tuple[str, ...]
     keep: tuple[str, ...]
 
     @property
@@ -91,6 +92,8 @@ def prepared(rows: DataFrame, roles: Roles, buckets: int) -> DataFrame:
         if isinstance(kind, T.StringType):
             checks.append(column.isNull() | (F.length(column) <= MAX_TEXT))
         inputs[f"x{place}"] = column if isinstance(kind, T.StringType) else column.cast("double")
+    for place, name in enumerate(roles.shadows):
+        inputs[f"shadow{place}"] = _typed(rows, "shadow", name, _NUMBERS, "numbers")[0].cast("double")
     shown = {}
     for place, name in enumerate(roles.shown):
         column, kind = _typed(rows, "kept", name, T.AtomicType, "plain values")

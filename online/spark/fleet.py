@@ -3,10 +3,12 @@
 import os
 import time as clock
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 from prometheus_client import REGISTRY, CollectorRegistry
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -15,17 +17,27 @@ from pyspark.sql.streaming import StatefulProcessor
 
 from online.export.collector import DEFAULT_NAME, MAX_ALERTS
 from online.export.labels import as_text, exportable
+from online.features.times import as_json
 from online.spark import parcels
 from online.spark.bucket import FURTHER_RESULTS, RESULTS, Bucket, Job, each_bucket
 from online.spark.columns import Roles, prepared, quoted, restored, spark_type
 from online.spark.metrics import Collector, LatestByBucket, Summary, samples_of
 from online.tracking.alerts.model import KINDS, Alert
 from online.tracking.fleet.fleet import Fleet
+from online.tracking.intervals import checked_level
 from online.tracking.report.report import Report
 from online.tracking.settings import FleetSettings, validated
 
 Source = DataFrame | str | os.PathLike[str]
 
+_FORECASTS = pa.schema(
+    {"key": pa.string(), "step": pa.int32(), "time": pa.timestamp("us", "UTC")}
+    | dict.fromkeys(("prediction", "lower", "upper"), pa.float64())
+    | {"refused": pa.string()}
+)
+_FORECASTS_DDL = (
+    "key string, step int, time timestamp, prediction double, lower double, upper double, refused string"
+)
 _STATE = "fleet"
 _STORE = "spark.sql.streaming.stateStore.providerClass"
 _ROCKSDB = "org.apache.spark.sql.execution.streaming.state.RocksDBStateStoreProvider"
@@ -40,6 +52,8 @@ class SparkFleet:
         Column names. A key's rows are learnt by ascending `order`, which holds numbers or times.
     prediction, time, model_version
         Optional columns, as in `Fleet.observe`. `time` is by default `order`, if that holds times.
+    shadows
+        Columns that hold other models' predictions, to compare with `prediction`.
     keep
         More input columns to repeat in the output.
     buckets
@@ -58,18 +72,23 @@ class SparkFleet:
         prediction: str | None = None,
         time: str | None = None,
         model_version: str | None = None,
+        shadows: Sequence[str] = (),
         keep: Sequence[str] = (),
         buckets: int = 32,
         **settings: Any,
     ) -> None:
-        features, keep = ((names,) if isinstance(names, str) else tuple(names) for names in (features, keep))
+        features, shadows, keep = (
+            (names,) if isinstance(names, str) else tuple(names) for names in (features, shadows, keep)
+        )
+        if shadows and not prediction:
+            raise ValueError("shadows are compared with your own model; name its column as `prediction`")
         if not isinstance(buckets, int) or not 1 <= buckets <= 1_000_000:
             raise ValueError(f"buckets must be a whole number from 1 to 1,000,000, not {buckets!r}")
         if target in features:
             raise ValueError(f"the target {target!r} cannot also be a feature")
         self.settings = validated(FleetSettings, settings)
-        self._roles = Roles(key, order, target, features, prediction, time, model_version, keep)
-        self._job = Job(self.settings, features, buckets)
+        self._roles = Roles(key, order, target, features, prediction, time, model_version, shadows, keep)
+        self._job = Job(self.settings, features, buckets, shadows)
         self._collector: Collector | None = None
         self._streaming = False
 
@@ -89,6 +108,14 @@ class SparkFleet:
         collector = Collector(summaries, base, max_alerts, self.settings.stale_after)
         (REGISTRY if registry is None else registry).register(collector)
         self._collector = collector
+
+    def ignore(self, pattern: str, start: Any, end: Any) -> None:
+        """`Fleet.ignore`, for the queries and results that are made from now on."""
+        if self._streaming:
+            raise ValueError("a stream that is being scored cannot change; call ignore before score")
+        Fleet().ignore(pattern, start, end)  # so that a wrong window is refused on the driver
+        window = pattern, as_json(start), as_json(end)
+        self._job = replace(self._job, ignored=(*self._job.ignored, window))
 
     def score(self, rows: DataFrame, history: DataFrame | None = None) -> DataFrame:
         """Each row's prediction, loss, interval and alerts, for a batch or a stream.
@@ -139,6 +166,15 @@ class SparkFleet:
         fields = [F.col(f"report.{quoted(name)}") for name in Report.model_fields]
         return reports.select("key", *fields)
 
+    def forecast(self, source: Source, times: Any, level: float = 0.9) -> DataFrame:
+        """`Fleet.forecast` for every key, with a row for each step or time.
+
+        A key that cannot answer, as for a time before its last event, has one row, which says why.
+        """
+        return self._states(source).mapInArrow(
+            partial(_forecasts, self._job, times, checked_level(level)), _FORECASTS_DDL
+        )
+
     def to_fleet(self, source: Source) -> Fleet:
         """Gather every stream of a batch or a checkpoint into one local `Fleet`, to save or to go on with."""
         fleet = Fleet(**self.settings.model_dump())
@@ -177,6 +213,28 @@ def _reports(job: Job, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]
             fleet = Bucket(job, state).fleet
             texts = [(key, fleet.report(key).model_dump_json()) for key in fleet]
             yield pd.DataFrame(texts, columns=["key", "report"])
+
+
+def _forecasts(
+    job: Job, times: Any, level: float, chunks: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    for chunk in chunks:
+        for state in chunk["state"]:
+            fleet = Bucket(job, state.as_py()).fleet
+            parts = [_forecast(fleet, key, times, level) for key in fleet]
+            yield from pa.Table.from_batches(parts, _FORECASTS).combine_chunks().to_batches()
+
+
+def _forecast(fleet: Fleet, key: str, times: Any, level: float) -> pa.RecordBatch:
+    try:
+        forecast = fleet.forecast(key, times, level)
+    except ValueError as error:
+        return pa.RecordBatch.from_pylist([{"key": key, "refused": str(error)}], _FORECASTS)
+    size = len(forecast.prediction)
+    time = [None] * size if forecast.time is None else forecast.time
+    return pa.record_batch(
+        [[key] * size, range(1, size + 1), time, *forecast, [None] * size], schema=_FORECASTS
+    )
 
 
 class _Processor(StatefulProcessor):

@@ -16,7 +16,11 @@ from online.tracking.status import is_stale
 
 Samples = dict[tuple[str, tuple[tuple[str, str], ...]], float]
 
-LARGEST = {"fleet_last_event_timestamp_seconds", "fleet_capacity_used_ratio"}  # the others add up
+LARGEST = {
+    "fleet_last_event_timestamp_seconds",
+    "fleet_capacity_used_ratio",
+    "fleet_label_wait_seconds",
+}  # the others add up
 UNLEARNT = "fleet_unlearnt_rows_total"
 
 
@@ -55,12 +59,16 @@ class LatestByBucket(AccumulatorParam[dict[int, Summary]]):
 
 def _silenced(samples: Samples) -> Samples:
     """A bucket without rows cannot speak for itself. As in a `Fleet`, its streams have no data and do not page."""
-    kept = {key: value for key, value in samples.items() if key[0] != "alert_paging"}
+    kept = {
+        key: value
+        for key, value in samples.items()
+        if key[0] == "alert_firing" or key[0].startswith("fleet_")
+    }
     streams = sum(value for (name, _), value in kept.items() if name == "fleet_streams")
     for name, labels in kept:
         if name == "fleet_streams" or name.endswith("alerts_paging"):
             kept[name, labels] = streams if labels == (("status", "no_data"),) else 0
-    return kept
+    return kept | {("fleet_stalled_streams", ()): streams}
 
 
 class Collector:

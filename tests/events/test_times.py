@@ -7,51 +7,51 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from online.features.times import as_json, offset_of, seconds_of, times_of, zone_of
+from online.features.times import as_json, offset_of, seconds_of, times_of
 from online.sources.times import read_times, with_offsets
 
 NEW_YEAR = 1_767_225_600
 OSLO = ZoneInfo("Europe/Oslo")
-# Each is the same instant, with the offset and the zone that it carries.
+# Each is the same instant, with the offset that it carries.
 SPELLINGS = [
-    *((NEW_YEAR * 1000**power, None, None) for power in range(4)),
-    *((str(NEW_YEAR * 1000**power), None, None) for power in range(4)),
-    ("2026-01-01", None, None),
-    ("2026-01-01 00:00:00.000000000", None, None),
-    ("2026-01-01T00:00:00Z", 0, None),
-    ("2026-01-01 00:00:00 UTC", 0, None),
-    ("2025-12-31T19:00:00-05:00", -5 * 3600, None),
-    ("2026-01-01T05:30:00+0530", 5.5 * 3600, None),
-    ("2026-01-01T01:00:00+01:00[Europe/Oslo]", 3600, "Europe/Oslo"),
+    *((NEW_YEAR * 1000**power, None) for power in range(4)),
+    *((str(NEW_YEAR * 1000**power), None) for power in range(4)),
+    ("2026-01-01", None),
+    ("2026-01-01 00:00:00.000000000", None),
+    ("2026-01-01T00:00:00Z", 0),
+    ("2026-01-01 00:00:00 UTC", 0),
+    ("2025-12-31T19:00:00-05:00", -5 * 3600),
+    ("2026-01-01T05:30:00+0530", 5.5 * 3600),
+    ("2026-01-01T01:00:00+01:00[Europe/Oslo]", 3600),
 ]
 OBJECTS = [
-    (date(2026, 1, 1), None, None),
-    (np.datetime64("2026-01-01", "ns"), None, None),
-    (datetime(2026, 1, 1, tzinfo=UTC), 0, None),
-    (datetime(2026, 1, 1, 2, tzinfo=timezone(timedelta(hours=2))), 7200, None),
-    (datetime(2026, 1, 1, 1, tzinfo=OSLO), 3600, "Europe/Oslo"),
-    (pd.Timestamp("2026-01-01 01:00", tz="Europe/Oslo"), 3600, "Europe/Oslo"),
+    (date(2026, 1, 1), None),
+    (np.datetime64("2026-01-01", "ns"), None),
+    (datetime(2026, 1, 1, tzinfo=UTC), 0),
+    (datetime(2026, 1, 1, 2, tzinfo=timezone(timedelta(hours=2))), 7200),
+    (datetime(2026, 1, 1, 1, tzinfo=OSLO), 3600),
+    (pd.Timestamp("2026-01-01 01:00", tz="Europe/Oslo"), 3600),
 ]
 
 
 def parts(times, row=0):
     offset = times.offsets[row] if len(times.offsets) else np.nan
-    return times.seconds[row], None if np.isnan(offset) else offset, times.zone(row)
+    return times.seconds[row], None if np.isnan(offset) else offset
 
 
-@pytest.mark.parametrize(("time", "offset", "zone"), SPELLINGS + OBJECTS)
-def test_a_time_reads_the_same_alone_in_a_column_and_through_json(time, offset, zone):
+@pytest.mark.parametrize(("time", "offset"), SPELLINGS + OBJECTS)
+def test_a_time_reads_the_same_alone_in_a_column_and_through_json(time, offset):
     for one in (time, as_json(time)):
-        assert (seconds_of(one), zone_of(one)) == (NEW_YEAR, zone)
+        assert seconds_of(one) == NEW_YEAR
         np.testing.assert_equal(offset_of(one), np.nan if offset is None else offset)
         for column in (one, [one, one], [None, one]):
-            assert parts(times_of(column, 2), 1) == (NEW_YEAR, offset, zone)
+            assert parts(times_of(column, 2), 1) == (NEW_YEAR, offset)
 
 
-@pytest.mark.parametrize(("time", "offset", "zone"), SPELLINGS)
-def test_a_file_reads_it_alike(time, offset, zone):
+@pytest.mark.parametrize(("time", "offset"), SPELLINGS)
+def test_a_file_reads_it_alike(time, offset):
     cells = pl.Series("time", [str(time)] * 3)
-    assert parts(with_offsets(read_times([cells], None)[0], cells)) == (NEW_YEAR, offset, zone)
+    assert parts(with_offsets(read_times([cells], None)[0], cells)) == (NEW_YEAR, offset)
 
 
 def test_units_are_judged_value_by_value():
@@ -70,7 +70,7 @@ def test_a_zoned_column_gives_each_rows_offset_as_the_clocks_go_back(kind):
     times = times_of(column, 4)
     assert times.seconds.tolist() == [instant.timestamp() for instant in instants]
     assert times.offsets.tolist() == [7200, 7200, 3600, 3600]
-    assert zone_of(column) == times[np.array([3])].zone(0) == "Europe/Oslo"
+    assert times[np.array([3])].offsets.tolist() == [3600]
     assert [seconds_of(as_json(time)) for time in local] == times.seconds.tolist()
 
 

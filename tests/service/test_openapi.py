@@ -29,8 +29,9 @@ def test_every_example_can_be_tried_twice(server):
                 body = (
                     example if isinstance(example := media["example"], str) else json.dumps(example, indent=2)
                 )
+                key = "".join(parameter.get("example", "") for parameter in operation["parameters"])
                 for _ in range(2):
-                    answer = server.http.request(method, path.format(key="tried"), content=body)
+                    answer = server.http.request(method, path.format(key=f"tried-{key}"), content=body)
                     assert answer.status_code == 200, answer.text
                     assert not answer.json().get("duplicate")
                     assert not answer.json().get("duplicates")

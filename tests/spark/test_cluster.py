@@ -15,6 +15,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from online import Fleet
+from online.tracking.alerts.model import kinds_in
 from tests.released import PROGRAMS
 from tests.spark import checkpoints
 
@@ -185,6 +186,53 @@ def test_a_stream_equals_a_local_fleet_through_a_restart_and_a_killed_executor(
     _, _, query = start(buckets=8)
     with pytest.raises(StreamingQueryException, match="written with buckets = 4, not 8"):
         query.processAllAvailable()
+
+
+def test_forecasts_equal_a_local_fleets(spark, events, local, tmp_path):
+    from online.spark import SparkFleet
+
+    deliver(pd.concat([events, events[:1].assign(host="empty", y=np.nan)]), tmp_path / "in", "all")
+    rows = spark.read.parquet(str(tmp_path / "in"))
+    found = read(SparkFleet(**COLUMNS, buckets=2).forecast(rows, 5, 0.8)).sort_values("step").set_index("key")
+    assert "nothing to forecast" in found["refused"]["empty"]
+    for key in local[0]:
+        expected = local[0].forecast(key, 5, 0.8)
+        np.testing.assert_array_equal(found.loc[key][["prediction", "lower", "upper"]].T, list(expected))
+        np.testing.assert_array_equal(found["time"][key].dt.tz_convert(None), expected.time)
+
+
+def test_a_watched_model_equals_a_local_fleets(spark, events, tmp_path):
+    """With a worse release, a shadow, a feature that goes null, and an ignored window."""
+    from online.spark import SparkFleet
+
+    rows = events[events["host"].isin(["host 0", "host 3"])].reset_index(drop=True)
+    late, good = rows.index > 2000, 2 * rows["cpu.load"].fillna(0) + 0.5
+    rows = rows.assign(said=good + 3 * late, version=np.where(late, "v2", "v1"), other=good)
+    rows.loc[2600:, "cpu.load"] = np.nan
+    deliver(rows, tmp_path / "in", "all")
+    fleet, source = Fleet(), spark.read.parquet(str(tmp_path / "in"))
+    cluster = SparkFleet(**COLUMNS, prediction="said", model_version="version", shadows="other", buckets=1)
+    for each in (fleet, cluster):
+        each.ignore("host 3", rows["at"][1700], rows["at"][1900])
+    columns = rows[["cpu.load", "zone"]], *(rows[name] for name in ("y", "said", "at", "version"))
+    expected = fleet.score_many(rows["host"], *columns, shadows={"other": rows["other"]})
+
+    found = rows[["host", "at"]].merge(read(cluster.score(source)), how="left", on=["host", "at"])
+    for name in set(expected._fields) - {"firing"}:
+        np.testing.assert_array_equal(found[name], getattr(expected, name))
+    assert list(map(list, found["firing"])) == [kinds_in(bits) for bits in expected.firing]
+    told = {
+        (a["kind"], a["start"]): a for alerts in found["alerts"][found["host"] == "host 0"] for a in alerts
+    }
+    assert {"version", "input"} <= {kind for kind, _ in told}
+    for alert in fleet.alerts("host 0"):
+        for name in ("start_time", "model_version", "pages"):
+            assert told[alert.kind, alert.start][name] == getattr(alert, name)
+    for row in cluster.reports(source).collect():
+        report = fleet.report(row.key).model_dump()
+        assert "other" in report["versions"]
+        for name in ("recent", "inputs", "segments", "versions"):
+            assert row.asDict(recursive=True)[name] == report[name]
 
 
 def test_a_bad_row_is_marked_and_stops_nothing(spark):

@@ -41,7 +41,8 @@ def driver(max_alerts=10, age=0.0):
 def test_the_series_are_those_of_a_local_fleet():
     registry = CollectorRegistry()
     export.register(feed(Fleet(), range(6)), registry, name="f", max_streams=0)
-    local, merged = scrape(registry), driver()
+    bands = {"value", "expected", "band_lower", "band_upper"}  # which Spark gives with each row instead
+    local, merged = {key: value for key, value in scrape(registry).items() if key[0] not in bands}, driver()
     assert {key[0] for key in merged.keys() ^ local.keys()} == {"fleet_unlearnt_rows_total"}
     assert local["alert_paging", ("fleet", "f"), ("kind", "excess_loss"), ("stream", "3")] == 1
     different = {key[0] for key in local if local[key] != merged[key]}
@@ -57,5 +58,6 @@ def test_alert_series_are_capped_and_the_rest_counted():
 def test_a_silent_bucket_has_no_data_and_does_not_page():
     merged = driver(age=7200)
     assert merged["fleet_streams", ("fleet", "f"), ("status", "no_data")] == 3
+    assert merged["fleet_stalled_streams", ("fleet", "f")] == 3
     assert [key[-1] for key in merged if key[0] == "alert_paging"] == [("stream", "1")]
     assert merged["fleet_alerts_paging", ("fleet", "f"), ("kind", "excess_loss")] == 1
