@@ -69,7 +69,7 @@ def _observe(key: str, event: dict[str, Any], state: State) -> Observed:
         state.touch((key,))
     get = event.get
     served = state.fleet.observe(
-        key, get("x"), event["y"], get("prediction"), get("time"), get("model_version")
+        key, get("x"), event["y"], get("prediction"), get("time"), get("model_version"), get("shadows")
     )
     if id is not None:
         state.ids.extend([digest])

@@ -110,6 +110,8 @@ class Shape:
             columns
         ):
             raise ValueError("its sizes do not match its columns")
+        if self.settings.lags not in (None, sizes["lags"]):
+            raise ValueError("its lags do not match its settings")
 
     def restore(self, words: Words, extras: Any, workspace: Workspace) -> Tracker:
         if not isinstance(extras, dict):  # format 1 held only the alerts

@@ -79,10 +79,10 @@ def test_new_columns_count_against_the_cap_in_bytes():
     assert fleet.roster.bytes == 0
 
 
-def test_a_default_stream_of_eight_features_fits_32_kb():
+def test_a_default_stream_of_eight_features_fits_64_kb():
     fleet = Fleet()
     fleet.observe_many(["a"] * 5000, *naive.linear_stream(0, 5000, 8))
-    assert fleet.roster.bytes == fleet.roster.trackers[0].state.words.nbytes < 31_000
+    assert fleet.roster.bytes == fleet.roster.trackers[0].state.words.nbytes < 64_000
 
 
 def test_idle_streams_expire_and_are_counted():

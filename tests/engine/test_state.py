@@ -54,7 +54,9 @@ def test_resuming_is_bit_identical(tmp_path, make, cut, watched):
     X, y = drifting()
 
     def feed(monitor, rows):
-        return monitor.observe_many(X[rows], y[rows], prediction=X[rows, 0] if watched else None)
+        return monitor.observe_many(
+            X[rows], y[rows], X[rows, 0] if watched else None, 60.0 * np.arange(1200)[rows]
+        )
 
     straight, first = make(), make()
     expected = feed(straight, slice(None))
@@ -72,11 +74,13 @@ def test_resuming_is_bit_identical(tmp_path, make, cut, watched):
 def test_a_fleet_resumes_with_its_labels_and_waiting_predictions(tmp_path):
     X, y = drifting()
     keys, fleet = ['a"/\n<script>', "b"] * 600, Fleet(overrides={"b": {"alpha": 1}})
+    fleet.clock = lambda: 1e9
     fleet.observe_many(keys[:700], X[:700], y[:700])
     fleet.set_labels("b", {"team": "search"})
     fleet.predict("b", {"x0": 1, "x1": 2, "city": "oslo"}, id="late")
     fleet.save(tmp_path / "state")
     resumed = Fleet.load(tmp_path / "state", max_streams=5)
+    resumed.clock = fleet.clock
     assert resumed.labels("b") == {"team": "search"}
     for each in (fleet, resumed):
         assert each.label("b", "late", 3.0) == "scored"

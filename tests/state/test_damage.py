@@ -68,9 +68,7 @@ def test_a_waiting_prediction_is_what_was_served_whatever_the_model_says_now(tmp
     question = "predict", "k", b'{"id": "order"}'
     folder, answers = killed(tmp_path / "live", [*observations(30), question, *observations(later, "other")])
     observe = Fleet.observe
-    monkeypatch.setattr(
-        Fleet, "observe", lambda fleet, key, x, y, *rest, **more: observe(fleet, key, x, y + 50)
-    )
+    monkeypatch.setattr(Fleet, "observe", lambda fleet, key, x, y, *rest: observe(fleet, key, x, y + 50))
     fleet = recovered(folder).fleet
     assert fleet.predict("k") > 40
     assert fleet.predict("k", id="order") == answers[30]["prediction"]

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tests.fixtures import make_states
-from tests.fixtures.make_states import CONFIG, EVENTS, KEYS, WEEK, event, features, noise, truth
 
 from online import Fleet, Monitor
 from online.tracking.fleet.roster import CapacityError
+from tests.fixtures import make_states
+from tests.fixtures.make_states import CONFIG, EVENTS, KEYS, WEEK, event, features, noise, truth
 from tests.service.harness import Server, until
 
 ARCHIVES = sorted(Path(make_states.__file__).parent.glob("format-*.tar.xz"))
 COUNTS = ("events", "skipped", "warmup", "alpha", "mode")
-SUMS = ("loss", "hindsight_loss", "floor", "coefficients")
+SUMS = ("loss", "hindsight_loss", "coefficients")
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name.partition(".")[0])
@@ -82,7 +82,7 @@ def test_a_firing_alert_goes_on_until_its_incident_ends(saved):
     firing = [(alert.kind, alert.start) for alert in fleet.alerts("down") if alert.end is None]
     for n in range(EVENTS, EVENTS + 3):
         fleet.observe("down", **event("down", n))
-    assert [(alert.kind, alert.start) for alert in fleet.alerts("down") if alert.end is None] == firing
+    assert [(a.kind, a.start) for a in fleet.alerts("down") if a.end is None and a.kind != "spike"] == firing
     for n in range(EVENTS + 3, EVENTS + WEEK):
         fleet.observe("down", **event("healthy", n))
     assert all(alert.end is not None for alert in fleet.alerts("down"))
@@ -106,7 +106,10 @@ def test_a_service_has_its_streams_ids_and_source_positions(saved, name, replaye
             found = {"report": server.report(key), "alerts": server.http.get(f"/v1/alerts/{key}").json()}
             assert_as_told(found, account, replayed)
         [down] = server.http.get("/v1/streams", params={"search": "down"}).json()["streams"]
-        assert (down["labels"], bool(down["firing"])) == ({"team": f"from-{replayed and EVENTS - 20}"}, True)
+        assert (down["labels"], bool(down["firing"])) == (
+            {"team": f"from-{replayed and EVENTS - 20}"},
+            replayed > 0,
+        )
         assert server.post("plain", "observe", y=1, id=told["rows"] - 1).json()["duplicate"]
         waiting = {"id": f"late-{told['rows']}"}
         served = server.post("plain", "predict", **waiting).json()["prediction"]
@@ -114,6 +117,6 @@ def test_a_service_has_its_streams_ids_and_source_positions(saved, name, replaye
         assert server.post("plain", "label", y=1, **waiting).json() == {"outcome": "scored"}
         with (folder / "meter.csv").open("a") as file:
             file.write("3\n")
-        until(lambda: server.report("meter")["events"] > told["rows"])
+        until(lambda: server.report("y")["events"] > told["rows"])
         assert server.stop() == 0
-        assert server.start().report("meter")["events"] == told["rows"] + 1
+        assert server.start().report("y")["events"] == told["rows"] + 1

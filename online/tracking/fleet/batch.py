@@ -20,6 +20,7 @@ from online.tracking.alerts.model import Alert
 from online.tracking.fleet.roster import Roster, bytes_at, text_of
 from online.tracking.streams import FirstEvent
 from online.tracking.tracker import Tracker
+from online.tracking.watch.shadows import score_shadow
 
 ROWS_PER_THREAD = 5000  # fewer are done before a thread has started
 
@@ -179,6 +180,12 @@ class FleetBatch:
                 return self._work(*jobs[0])
             with ThreadPoolExecutor(threads) as pool:
                 return list(chain.from_iterable(pool.map(lambda job: self._work(*job), jobs)))
+
+    def score_shadows(self, shadows: dict[str, Any]) -> None:
+        for slot, start, end in zip(self.slots, self.starts, self.ends, strict=True) if shadows else ():
+            stream, rows = self.roster.trackers[slot].stream, self.order[start:end]
+            for name, shadow in shadows.items():
+                score_shadow(stream, name, self.labels.y[rows], self.labels.given[rows], shadow[rows])
 
     def _work(
         self, streams: Indices, order: Indices, inputs: Any, start: int, stop: int

@@ -19,9 +19,20 @@ from online.tracking.fleet.roster import longest_wait
 from online.tracking.fleet.state import FleetState
 from online.tracking.fleet.totals import counters
 from online.tracking.monitor import Monitor
-from online.tracking.status import ALERTING, NO_DATA, OK, STATUSES, Status, is_stale, status_code, usual_gap
+from online.tracking.status import (
+    ALERTING,
+    NO_DATA,
+    OK,
+    STALE_SECONDS,
+    STATUSES,
+    Status,
+    is_stale,
+    status_code,
+    usual_gap,
+)
 
 LOCATED_AT_ONCE = 1000
+LAG_SECONDS = 120.0  # by which a live source may trail the clock
 LATELY_SECONDS = 86_400.0  # whoever comes to look at last night's page should find its stream
 
 
@@ -67,7 +78,7 @@ class Overview:
         self.label_wait = np.where(last_served > 0, waited, np.nan)
         last_active = np.maximum(self.last_seen, last_served)
         gap = usual_gap(figures[survey.TIME_SPAN], last_active - first_seen, figures[survey.EVENTS])
-        stale = is_stale(now - last_active, stale_after, gap, wait := longest_wait(times))
+        stale = is_stale(now - last_active, stale_after, gap, longest_wait(times))
         self.share, self.fired = figures[survey.SHARE], figures[survey.FIRED :]
         self.events, self.skipped, self.firing, paging = figures[
             [survey.EVENTS, survey.SKIPPED, survey.FIRING, survey.PAGING]
@@ -76,7 +87,8 @@ class Overview:
             stale, figures[survey.SKIPPED_RUN], self.firing, self.events, figures[survey.WARMUP]
         )
         # A stream whose events had ended before we first heard of it, as in a backfill, has not stalled.
-        dead = is_stale(first_seen - self.last_time, stale_after, gap, wait) & (last_served == 0)
+        behind = first_seen - self.last_time > np.fmax(LAG_SECONDS, 2 * gap)
+        dead = behind & (last_served == 0) & (self.last_seen - first_seen < STALE_SECONDS)
         unlabelled = (last_served > 0) & ~stale & (self.events + self.skipped == 0)
         self.stalled = (self.status == NO_DATA) & ~dead & ~unlabelled
         # Only events resolve an alert, so a stream that fell silent while it paged would page for ever.
