@@ -84,7 +84,7 @@ def _gauge(detector: Detector, clock: Clock, residual: float, blur: float) -> bo
         forget_levels(departure)
     learning = not at_edge and (not held or course.cause in (NOISIER, SLOPES))
     gauges = measure(departure, residual, blur, learning, not detector.ready)
-    rare = judge(surprise, gauges, departure.count > 2 * RANGING and not (held and course.off >= TAUGHT))
+    rare = judge(surprise, gauges, departure.count > 2 * RANGING and not (held and course.off >= TAUGHT), not held)
     # Single events scatter about a mean of a few, which has a range of its own.
     detector.reach = (
         surprise.rare[BRIEF] * departure.scale[BRIEF] + surprise.common[EVENT] * departure.scale[EVENT]

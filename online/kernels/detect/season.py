@@ -3,7 +3,7 @@
 A median learns a schedule, and passes over an incident.
 """
 
-from math import floor, isnan, nan
+from math import floor, inf, isnan, nan, sqrt
 from typing import Annotated, Any
 
 from online.kernels.clock import DAY, HOUR
@@ -120,7 +120,7 @@ def _compared(running: Vector, sizes: Any, rate: float, limit: float, cap: float
 def _score(season: Season, mean: float, level: float, proportional: bool, rate: float, limit: float) -> None:
     """Move each candidate's level at `rate` towards the slot's mean, and weigh the candidates anew."""
     medians = load(season.window[REACH], 0)
-    if isnan(lane(medians, DAILY)):
+    if isnan(lane(medians, DAILY)) or limit == inf:
         return
     misses = mean - _predictions(season, medians, level, proportional)
     season.scored += 1
@@ -137,8 +137,8 @@ def _score(season: Season, mean: float, level: float, proportional: bool, rate: 
 
     # A candidate must get the level right, and add no jumps of its own.
     if season.scored == 1:
-        store(season.errors, 0, min(limit, 1e100) ** 1.5 / 8)
-        store(season.jerks, 0, min(limit, 1e100) ** 1.5 / 8)
+        store(season.errors, 0, limit * sqrt(limit) / 8)
+        store(season.jerks, 0, limit * sqrt(limit) / 8)
         store(season.misses, 0, misses)
     rate, cap = max(1 / (season.scored + PRIOR_SLOTS), 1 / (ERROR_DAYS * season.ring.per_day)), 100 * limit
     errors = _compared(

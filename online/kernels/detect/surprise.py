@@ -20,14 +20,14 @@ ALERT = 3.5
 CAUTION1, CAUTION2, CAUTION3 = 0.0, 0.0, 0.0
 MEMORY, PRIOR_EVENTS = 10000.0, 200.0
 OUTLIER_SHARE = 0.002  # where outliers are this common, a spike must stand out from them
-OUTLIER_MARGIN = 1.8
+OUTLIER_MARGIN, OUTLIER_RATE, OUTLIER_STEP = 1.8, 1.0, 0.25
 
 
 class Surprise(Record):
     count: Count
     common: Annotated[Vector, 4] = GAUSSIAN_COMMON
     rare: Annotated[Vector, 4] = 1.2 * GAUSSIAN_RARE
-    outlier: float = GAUSSIAN_RARE  # a higher quantile still, of single events
+    outlier: Annotated[Vector, 4] = GAUSSIAN_RARE  # a higher quantile still
     decades: Annotated[Vector, 4]  # of the latest event; signed like its gauges, and 0 if below 2
 
 
@@ -44,12 +44,13 @@ def _decades(surprise: Surprise, gauge: float, which: int) -> float:
     if abs(gauge) <= rare:
         return 0.0
     growth = min(max(log(rare / surprise.common[which]), LIGHTEST), HEAVIEST)
-    decades = max(2 + log(abs(gauge) / rare) / growth - (0.0, CAUTION1, CAUTION2, CAUTION3)[which], 2.0)
+    decades = min(2 + log(abs(gauge) / rare) / growth, ALERT + log(abs(gauge) / (OUTLIER_MARGIN * surprise.outlier[which])) / growth)
+    decades = max(decades - (0.0, CAUTION1, CAUTION2, CAUTION3)[which], 2.0)
     return decades if gauge > 0 else -decades
 
 
 @inline
-def judge(surprise: Surprise, gauges: Any, learning: bool) -> bool:
+def judge(surprise: Surprise, gauges: Any, learning: bool, fresh: bool) -> bool:
     """Fill `decades`. Returns False if no gauge is rare."""
     sizes, rare = abs(gauges), load(surprise.rare, 0)
     found = any_of(sizes > rare)
@@ -63,9 +64,9 @@ def judge(surprise: Surprise, gauges: Any, learning: bool) -> bool:
         rate = 0.5 / min(surprise.count + PRIOR_EVENTS, MEMORY)
         store(surprise.common, 0, _tracked(load(surprise.common, 0), sizes, 0.1, rate, GAUSSIAN_COMMON))
         store(surprise.rare, 0, _tracked(rare, sizes, 0.01, rate, GAUSSIAN_RARE))
-        outlier = join(surprise.outlier, 0.0, 0.0, 0.0)
-        rate = min(rate, OUTLIER_SHARE / 4)
-        surprise.outlier = lane(_tracked(outlier, sizes, OUTLIER_SHARE, rate, GAUSSIAN_RARE), EVENT)
+        if fresh:
+            rate = min(rate * OUTLIER_RATE, OUTLIER_SHARE * OUTLIER_STEP)
+            store(surprise.outlier, 0, _tracked(load(surprise.outlier, 0), sizes, OUTLIER_SHARE, rate, GAUSSIAN_RARE))
     return found
 
 
@@ -79,4 +80,4 @@ def strongest(surprise: Surprise, sign: float) -> float:
 @inline
 def stands_out(surprise: Surprise, gauge: float) -> bool:
     """Is one event far beyond the stream's usual outliers?"""
-    return abs(gauge) > OUTLIER_MARGIN * surprise.outlier
+    return abs(gauge) > OUTLIER_MARGIN * surprise.outlier[EVENT]
