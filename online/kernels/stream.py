@@ -22,7 +22,7 @@ from online.kernels.linear.loss import alpha_loss
 from online.kernels.linear.sample import is_full
 from online.kernels.predict.intervals import Bands, ends, learn_error, scale_for
 from online.kernels.predict.lags import Lags, fill, remember
-from online.kernels.predict.predictor import Predictor, absorb, forecast
+from online.kernels.predict.predictor import Predictor, absorb, bounded, forecast, move_floor, needs_care
 from online.kernels.watch import remedy
 from online.kernels.watch.corrections import LONG, MIDDLE, SHORT
 from online.kernels.watch.recent import Recent, record
@@ -36,8 +36,6 @@ class Stream(Record):
     events: Count
     skipped: Count
     skipped_run: Count
-    lowest: float  # the bounds on predictions
-    highest: float
     history: Lags
     clock: Clock
     bands: Bands
@@ -51,14 +49,9 @@ class Stream(Record):
 
 
 @inline
-def _bounded(stream: Stream, prediction: float) -> float:
-    return min(max(prediction, stream.lowest), stream.highest)
-
-
-@inline
 def _put_ends(stream: Stream, event: Event) -> None:
     lower, upper = ends(stream.bands, event.served.prediction, event.served.scale)
-    event.lower, event.upper = _bounded(stream, lower), _bounded(stream, upper)
+    event.lower, event.upper = bounded(stream.model, lower), bounded(stream.model, upper)
 
 
 @inline
@@ -69,7 +62,7 @@ def _local_hours(stream: Stream, event: Event) -> float:
 @inline
 def _correction_bounds(stream: Stream, event: Event) -> tuple[float, float]:
     """A correction takes no prediction below 0, unless a target has been."""
-    return max(stream.lowest, 0.0 if min(stream.model.gate.low, event.given) >= 0 else -inf), stream.highest
+    return max(stream.model.lowest, 0.0 if min(stream.model.gate.low, event.given) >= 0 else -inf), stream.model.highest
 
 
 @kernel
@@ -77,7 +70,7 @@ def serve(stream: Stream, event: Event) -> None:
     """Fill `event.served` for the columns in `event.raw`. Changes no state."""
     served, model = event.served, stream.model
     prediction = forecast(model, event)
-    served.prediction = event.given if stream.history.watching else _bounded(stream, prediction)
+    served.prediction = event.given if stream.history.watching else bounded(stream.model, prediction)
     served.scale, served.events = (
         scale_for(stream.bands, model, event, served.prediction),
         model.columns.count,
@@ -131,13 +124,13 @@ def step(stream: Stream, event: Event, offset: float, now: float) -> bool:
     target = y - event.given if watching else y
     prediction = absorb(model, event, target)
     if not late:
-        served.prediction = event.given if watching else _bounded(stream, prediction)
+        served.prediction = event.given if watching else bounded(stream.model, prediction)
         served.scale = scale_for(stream.bands, model, event, served.prediction)
     _put_ends(stream, event)
     event.loss = alpha_loss(y - served.prediction, stream.ledger.alpha)
     # A late label's prediction may date from when the model knew next to nothing. It would swamp every sum.
     premature = late and not watching and served.events < WARMUP_EVENTS / 2
-    judged = _bounded(stream, prediction) if premature else served.prediction
+    judged = bounded(stream.model, prediction) if premature else served.prediction
     scale = scale_for(stream.bands, model, event, judged) if premature else served.scale
     learn_error(stream.bands, model, event, judged, scale)
     account(stream.ledger, model, target - model.origin, event.loss, premature)
@@ -153,9 +146,10 @@ def step(stream: Stream, event: Event, offset: float, now: float) -> bool:
             propose(stream.watch, model, event, model.columns.row, hours, prediction, bounds)
         put_corrected_ends(stream.watch, event, bounds)
         judge(stream.watch, stream.alarm, model, event, hours, fit.warmup > 0)
+    move_floor(model)
     stream.events += 1
     stream.skipped_run = 0
-    return _has_news(stream) or is_full(model.sample) or is_full(stream.ledger.sample)
+    return _has_news(stream) or needs_care(model) or is_full(stream.ledger.sample)
 
 
 @inline
@@ -175,7 +169,11 @@ def expected_band(stream: Stream) -> tuple[float, float, float]:
         0.0 if stream.model.gate.low >= 0 and not stream.history.watching else -inf,
     )
     lower, upper = max(expected - detector.reach, least), max(expected + detector.reach, least)
-    return _bounded(stream, max(expected, least)), _bounded(stream, lower), _bounded(stream, upper)
+    return (
+        bounded(stream.model, max(expected, least)),
+        bounded(stream.model, lower),
+        bounded(stream.model, upper),
+    )
 
 
 @inline

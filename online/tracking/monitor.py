@@ -63,6 +63,11 @@ def _settings_of(model: Any, alpha: float | None, settings: dict[str, Any]) -> S
             raise ValueError("set memory on the AlphaRegressor itself")
     elif isinstance(model, Regressor):
         implied = {"alpha": model._state.model.alpha}
+        for name in ("categorical", "interactions", "bounds"):
+            if own := getattr(model, name):
+                implied[name] = own
+                if getattr(validated(Settings, {name: settings.get(name, own)}), name) != own:
+                    raise ValueError(f"set {name} on the AdaptiveRegressor or on the Monitor, not on both")
     elif model is not None and not (hasattr(model, "learn_one") and hasattr(model, "predict_one")):
         raise TypeError(
             f"model must be a river regressor; for a {type(model).__name__}, pass its `prediction`s"

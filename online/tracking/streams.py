@@ -1,7 +1,7 @@
 """Setting up a stream's record, once its first event has shown what kind of stream it is."""
 
 from collections.abc import Sized
-from math import inf, isnan, nan
+from math import isnan, nan
 from typing import Any, NamedTuple, Self
 
 from online.features.inputs import seconds_of
@@ -14,7 +14,7 @@ from online.kernels.linear.sample import SAMPLE_ROWS
 from online.kernels.predict import predictor as kinds
 from online.kernels.predict.lags import DAILY_HARMONICS, WEEKLY_HARMONICS
 from online.kernels.stream import Stream
-from online.predictors import regressors
+from online.predictors import regressors, upkeep
 from online.predictors.model_state import ModelState
 from online.tracking import seeding  # noqa: F401  (it registers an upgrade)
 from online.tracking.calendar import follow_zone
@@ -47,7 +47,9 @@ def new_model(settings: Settings, intercept: bool = True) -> regressors.Regresso
         return regressors.RunningMean()
     if settings.model == "regression":
         return regressors.AlphaRegressor(settings.alpha, settings.memory, intercept)
-    return regressors.AdaptiveRegressor(settings.alpha)
+    return regressors.AdaptiveRegressor(
+        settings.alpha, settings.categorical, settings.interactions, settings.bounds
+    )
 
 
 def _own_columns(watching: bool, lags: int, seasons: bool) -> list[Column]:
@@ -63,8 +65,8 @@ def _own_columns(watching: bool, lags: int, seasons: bool) -> list[Column]:
 
 def configure(stream: Stream, settings: Settings) -> None:
     """Apply the settings that do not change what was learnt."""
-    alarm, (lowest, highest) = stream.alarm, settings.bounds
-    stream.lowest, stream.highest = -inf if lowest is None else lowest, inf if highest is None else highest
+    alarm = stream.alarm
+    regressors.set_bounds(stream.model, settings.bounds)
     alarm.false_alert_every, alarm.min_share = settings.false_alert_every, settings.min_share
     alarm.direction, alarm.min_change = (
         {"both": 0, "up": 1, "down": -1}[settings.direction],
@@ -89,12 +91,15 @@ def open_stream(
     sizes = predictor.sizes | {"ledger_rows": 0, "lags": lags, "ring": CELLS * seasons, "windows": 0}
     sizes |= watch_sizes(first_event.watching)
     sizes |= latest_sizes(first_event.has_time, seasons)
+    separate = predictor.model.columns.count > 0 or predictor.model.alpha != settings.alpha
+    width = max(sizes["width"], 1)
+    sizes |= {"ledger_width": width * separate, "squares_width": width * (settings.alpha < 2)}
     stream = Stream.allocate(**sizes)
     stream.model.copy_from(predictor.model)
     stream.model.runs_long = 1
     stream.history.watching, stream.history.lags, stream.history.seasons = first_event.watching, lags, seasons
     stream.ledger.alpha = settings.alpha
-    stream.ledger.separate = stream.model.columns.count > 0 or stream.model.alpha != settings.alpha
+    stream.ledger.separate = separate
     stream.radii.envelope.given_radius = settings.parameter_radius or 0.0
     configure(stream, settings)
 
@@ -115,7 +120,7 @@ def open_stream(
 
 
 def make_room(state: ModelState) -> None:
-    regressors.make_room(state)
+    upkeep.make_room(state)
     ledger = Stream(state.words).ledger
     if ledger.separate and ledger.alpha < 2:
         state.make_room(lambda: Stream(state.words).ledger.sample, "ledger_rows")
@@ -124,7 +129,7 @@ def make_room(state: ModelState) -> None:
 def separate_ledger(state: ModelState) -> None:
     """The model is about to learn an event that the monitor will not see, so the ledger needs its own fit."""
     if not Stream(state.words).ledger.separate:
-        state.resize(ledger_rows=state.sizes["rows"])
+        state.resize(ledger_rows=state.sizes["rows"], ledger_width=max(state.sizes["width"], 1))
         stream = Stream(state.words)
         stream.ledger.fit.copy_from(stream.model.long)
         stream.ledger.sample.copy_from(stream.model.sample)

@@ -15,6 +15,7 @@ from online.kernels.detect.departure import (
     follow_steps,
     forget_levels,
     measure,
+    widen,
 )
 from online.kernels.detect.detector import TAUGHT, Detector, start_afresh
 from online.kernels.detect.expectation import excuse, expect, follow, increase, is_counter
@@ -180,6 +181,8 @@ def assess(
     if not course.cause and not isnan(step):
         follow_steps(departure, step if step > rounding else 0.0)
         detector.rest = value if detector.still else detector.rest
+    elif course.off > TAUGHT and not expectation.at_edge:
+        widen(departure, abs(growth))
     follow(expectation, clock, value, limit, _is_held(detector))
     if fitted and not _is_held(detector):
         learn_row(baseline, model, lags, expected, value - expected, FAR / LEARNT * limit)

@@ -24,6 +24,7 @@ SCALE_MEMORY, SHAPE_MEMORY = 1000.0, 2000.0
 RANGE_MEMORY = 20000.0  # of the expected values that the bands divide
 UNSURE = 8.0  # a scale is doubled while it rests on so few events
 STIR_MEMORY, STIR = 32.0, 0.5  # errors that have lately been large raise the scales, by this share
+WIDEN = 1.0
 QUANTUM_SHARE = 0.2  # of its usual step, the least scale of a stream that seldom moves
 CLIMBING = 0.7  # the mean sign of a gauge, in a stream that nearly always rises
 
@@ -86,7 +87,7 @@ def choose_band(departure: Departure, expected: float) -> None:
     low, high = min(departure.low, expected), max(departure.high, expected)
     departure.low, departure.high = low + (high - low) / RANGE_MEMORY, high - (high - low) / RANGE_MEMORY
     span = max(high - low, BANDS * LEARNT * departure.scale[EVENT]) + TINY
-    band = int(min(BANDS * sqrt((expected - low) / span), BANDS - 1.0)) if span < inf else 0
+    band = int(min(BANDS * sqrt((expected - low) / span), BANDS - 1.0)) if low <= expected and span < inf else 0
     if band != departure.band:
         _change_band(departure, band)
 
@@ -136,6 +137,14 @@ def measure(departure: Departure, residual: float, blur: float, learning: bool, 
     if learning:
         _learn(departure, gaps, plain, reach)
     return gaps / scale
+
+
+@inline
+def widen(departure: Departure, step: float) -> None:
+    """During a departure, the steps between events can still show that the scale is too small."""
+    band = departure.band
+    size = min(step / 2, LEARNT * departure.scale[EVENT])
+    departure.scales[band] += max(size - departure.scales[band], 0.0) * WIDEN / SCALE_MEMORY
 
 
 @inline

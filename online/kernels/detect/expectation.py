@@ -13,7 +13,7 @@ from online.kernels.detect.ring import slots_for
 from online.kernels.detect.season import JITTER, Season, close_slot, learn, open_slot, position_of, start
 from online.kernels.detect.usual import clip
 
-LEVEL_SECONDS = 6 * HOUR  # the memory of the level
+LEVEL_SECONDS = 12 * HOUR  # the memory of the level
 LEVEL_EVENTS = 24.0  # at least
 UNTIMED_EVENTS = 1024.0  # the same for a stream without a season
 STEP_KNOWN = 4  # events with a time

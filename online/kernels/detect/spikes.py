@@ -8,7 +8,7 @@ from online.kernels.detect.detector import TAUGHT, Detector, matters
 from online.kernels.detect.incident import RECOVERED, SPIKE, Alarm, begin, finish, note
 from online.kernels.detect.surprise import stands_out
 
-SPIKY = 3.5
+SPIKY = 4.0
 
 
 @kernel

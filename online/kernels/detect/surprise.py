@@ -8,7 +8,7 @@ from math import log
 from typing import Annotated, Any
 
 from online.kernels.compiler.jit import inline, kernel
-from online.kernels.compiler.lanes import any_of, join, lane, load, store, where
+from online.kernels.compiler.lanes import any_of, load, store, where
 from online.kernels.compiler.records import Count, Record, Vector
 from online.kernels.detect.departure import EVENT
 
@@ -16,7 +16,8 @@ from online.kernels.detect.departure import EVENT
 GAUSSIAN_COMMON, GAUSSIAN_RARE = 2.06, 3.23
 # The growth of a gauge's logarithm for each decade: from that of Gaussian noise to that of heavy tails.
 LIGHTEST, HEAVIEST = 0.45, 0.7
-ALERT = 3.5
+ALERT = 4.0
+REFRACTORY, MEANS_MARGIN = 30.0, 1.8
 CAUTION1, CAUTION2, CAUTION3 = 0.0, 0.0, 0.0
 MEMORY, PRIOR_EVENTS = 10000.0, 200.0
 OUTLIER_SHARE = 0.002  # where outliers are this common, a spike must stand out from them
@@ -28,6 +29,7 @@ class Surprise(Record):
     common: Annotated[Vector, 4] = GAUSSIAN_COMMON
     rare: Annotated[Vector, 4] = 1.2 * GAUSSIAN_RARE
     outlier: Annotated[Vector, 4] = GAUSSIAN_RARE  # a higher quantile still
+    rests: Annotated[Vector, 4]  # events until the next outlier counts as another
     decades: Annotated[Vector, 4]  # of the latest event; signed like its gauges, and 0 if below 2
 
 
@@ -44,7 +46,7 @@ def _decades(surprise: Surprise, gauge: float, which: int) -> float:
     if abs(gauge) <= rare:
         return 0.0
     growth = min(max(log(rare / surprise.common[which]), LIGHTEST), HEAVIEST)
-    decades = min(2 + log(abs(gauge) / rare) / growth, ALERT + log(abs(gauge) / (OUTLIER_MARGIN * surprise.outlier[which])) / growth)
+    decades = min(2 + log(abs(gauge) / rare) / growth, ALERT + log(abs(gauge) / ((MEANS_MARGIN if which else OUTLIER_MARGIN) * surprise.outlier[which])) / growth)
     decades = max(decades - (0.0, CAUTION1, CAUTION2, CAUTION3)[which], 2.0)
     return decades if gauge > 0 else -decades
 
@@ -66,7 +68,10 @@ def judge(surprise: Surprise, gauges: Any, learning: bool, fresh: bool) -> bool:
         store(surprise.rare, 0, _tracked(rare, sizes, 0.01, rate, GAUSSIAN_RARE))
         if fresh:
             rate = min(rate * OUTLIER_RATE, OUTLIER_SHARE * OUTLIER_STEP)
-            store(surprise.outlier, 0, _tracked(load(surprise.outlier, 0), sizes, OUTLIER_SHARE, rate, GAUSSIAN_RARE))
+            outlier, rests = load(surprise.outlier, 0), load(surprise.rests, 0)
+            sizes = where(rests > 0.0, 0.0, sizes)
+            store(surprise.rests, 0, where(sizes > outlier, REFRACTORY, rests - 1))
+            store(surprise.outlier, 0, _tracked(outlier, sizes, OUTLIER_SHARE, rate, GAUSSIAN_RARE))
     return found
 
 
