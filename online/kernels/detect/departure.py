@@ -13,9 +13,9 @@ from online.kernels.detect.usual import TINY
 
 # The gauges, one to a lane. The last has no level of its own: it compares with the expectation alone.
 EVENT, BRIEF, SLOW, STANDING = range(4)
-BRIEF_RATE, SLOW_RATE = 0.4, 0.12  # means over about 4 and 16 events
-EVENT_MEMORY, BRIEF_MEMORY, SLOW_MEMORY = 6.0, 18.0, 66.0  # of the levels
-WHITE = (1.0, 0.5, 0.25, 0.5)  # the gauges' relative sizes on white noise
+BRIEF_RATE, SLOW_RATE = 0.6, 0.12  # means over about 2 and 16 events
+EVENT_MEMORY, BRIEF_MEMORY, SLOW_MEMORY = 6.0, 40.0, 66.0  # of the levels
+WHITE = (1.0, 0.65, 0.25, 0.65)  # the gauges' relative sizes on white noise
 SLEW = 5.0  # usual errors by which one event can pull a mean: an outlier is no lasting departure
 LEARNT = 4.0  # usual errors; a larger one teaches the scales and the levels no more
 
@@ -23,7 +23,7 @@ BANDS = 8  # of the expected value. Each has its own scale, since nights are qui
 SCALE_MEMORY, SHAPE_MEMORY = 1000.0, 2000.0
 RANGE_MEMORY = 20000.0  # of the expected values that the bands divide
 UNSURE = 8.0  # a scale is doubled while it rests on so few events
-STIR_MEMORY, STIR = 32.0, 0.5  # errors that have lately been large raise the scales, by this share
+STIR_MEMORY, STIR = 32.0, 0.25  # errors that have lately been large raise the scales, by this share
 WIDEN = 1.0
 QUANTUM_SHARE = 0.2  # of its usual step, the least scale of a stream that seldom moves
 CLIMBING = 0.7  # the mean sign of a gauge, in a stream that nearly always rises

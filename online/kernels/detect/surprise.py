@@ -16,12 +16,12 @@ from online.kernels.detect.departure import EVENT
 GAUSSIAN_COMMON, GAUSSIAN_RARE = 2.06, 3.23
 # The growth of a gauge's logarithm for each decade: from that of Gaussian noise to that of heavy tails.
 LIGHTEST, HEAVIEST = 0.45, 0.7
-ALERT = 4.0
-REFRACTORY, MEANS_MARGIN = 30.0, 1.8
-CAUTION1, CAUTION2, CAUTION3 = 0.0, 0.0, 0.0
+ALERT = 3.75
+REFRACTORY, MEANS_MARGIN = 30.0, 2.2
+CAUTION1, CAUTION2, CAUTION3 = 0.0, 0.0, 1.0
 MEMORY, PRIOR_EVENTS = 10000.0, 200.0
 OUTLIER_SHARE = 0.002  # where outliers are this common, a spike must stand out from them
-OUTLIER_MARGIN, OUTLIER_RATE, OUTLIER_STEP = 1.8, 1.0, 0.25
+OUTLIER_MARGIN, OUTLIER_RATE, OUTLIER_STEP = 2.2, 1.0, 0.25
 
 
 class Surprise(Record):
