@@ -30,7 +30,7 @@ groups:
             {{- end }}.
           description: &cause |-
             {{- $of := printf "{stream=%q,kind=%q,fleet=%q,job=%q,instance=%q,worker=%q}" $labels.stream $labels.kind $labels.fleet $labels.job $labels.instance $labels.worker -}}
-            {{- range query (print "online_alert_cause_info" $of) }}{{ or .Labels.cause .Labels.features }}{{ end -}}
+            {{- range query (print "online_alert_cause_info" $of) }}{{ with .Labels.model_version }}Version {{ . }}. {{ end }}{{ or .Labels.cause .Labels.features }}{{ end -}}
           stream_url: &stream_url '{{ or $externalLabels.online_url (print "http://" $labels.instance) }}/#stream={{ urlquery $labels.stream }}'
           runbook_url: '{{ or $externalLabels.online_url (print "http://" $labels.instance) }}/runbooks#onlineexcessloss'
 

@@ -69,7 +69,7 @@ tests:
       - {series: 'online_alert_began_timestamp_seconds{stream="a",kind="version"}', values: 480.5x50}
       - {series: 'online_alert_observed{stream="a",kind="version"}', values: 3x50}
       - {series: 'online_alert_expected{stream="a",kind="version"}', values: 2x50}
-      - {series: 'online_alert_cause_info{stream="a",kind="version",cause="v2 is worse than v1."}', values: _x10 1x20 stale}
+      - {series: 'online_alert_cause_info{stream="a",kind="version",cause="It is compared with v1.",model_version="v2"}', values: _x10 1x20 stale}
     alert_rule_test:
       - {eval_time: 5m, alertname: OnlineBadRelease, exp_alerts: []}
       - eval_time: 25m
@@ -78,7 +78,7 @@ tests:
           - exp_labels: {severity: page, stream: a, kind: version, alert_start: '7'}
             exp_annotations:
               summary: 'a has a version that is worse than the one before: an error of 3 where 2 was expected, since 1970-01-01 00:08:00 UTC.'
-              description: 'v2 is worse than v1.'
+              description: 'Version v2. It is compared with v1.'
               stream_url: 'https://o.example/#stream=a'
               runbook_url: https://o.example/runbooks#onlinebadrelease
       - {eval_time: 45m, alertname: OnlineBadRelease, exp_alerts: []}

@@ -118,3 +118,13 @@ def test_a_bad_url_is_not_quoted(url):
     with pytest.raises(SourceError) as error:
         settings_in(url)
     assert "secret" not in str(error.value)
+
+
+def test_a_watched_models_record_has_its_correction():
+    errors = np.random.default_rng(0).normal(5, 1, 1000)
+    position = (
+        messages([{"y": 10 + error, "prediction": 10} for error in errors]).learn(Fleet(), None).position
+    )
+    last = [record for _, _, value in position["outbox"] if "corrected" in (record := json.loads(value))][-1]
+    assert (last["prediction"], last["corrected"]) == (10, pytest.approx(15, abs=0.5))
+    assert last["corrected_interval"][0] < 15 < last["corrected_interval"][1]

@@ -78,3 +78,13 @@ def test_the_log_keeps_each_times_offset():
     offsets = np.array([3600.0, np.nan])
     batch = Batch(np.ones(2), time=np.array(["2026-01-01", "NaT"], "datetime64[us]"), offsets=offsets)
     np.testing.assert_array_equal(runners.decode(runners.encode(batch, "y"))[0].times.offsets, offsets)
+
+
+def test_kafka_events_in_a_log_of_format_1_are_replayed():
+    body = (
+        b'\xc4\xad[[["a",{"km":2.0},1.0,null,NaN,null,null,null,0,0],["a",{"km":3.0},2.0,null,1700000000.0,null,'
+        b'null,null,0,1]],false,{"kafka":"t","offsets":{"0":2},"history":{}},[null,null]]'
+    )
+    state = State(Fleet(), RecentIds(1))
+    assert runners.apply("s", body, state) == []
+    assert (state.fleet.report("a").events, state.positions["s"]["offsets"]) == (2, {"0": 2})

@@ -1,6 +1,6 @@
 """From JSON messages to events. Each message is judged alone, so a bad one cannot spoil the next."""
 
-from collections.abc import Iterator
+from functools import lru_cache
 from math import nan
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from online.sources.kafka.settings import KafkaSettings
 
 TIME_MEMBERS = ("time", "timestamp", "ts")
 MAX_ID = 1000  # a longer one is not echoed, or its record could outgrow what the broker takes
+_AS_THEY_ARE = float, str
 _FAULTS = {
     "key": "their key is missing, too long, or neither text nor an integer",
     "x": f"a feature is not a number or text, or there are over {MAX_COLUMNS} (name them, or exclude some)",
@@ -47,7 +48,7 @@ class Decoder:
 
     def decode(self, value: bytes | None, key: bytes | None, partition: int, offset: int) -> KafkaEvent:
         record, names = self._opened(value)
-        members = dict(_members(record)) if dict in map(type, record.values()) else record
+        members = _flattened(record, "", {}) if dict in map(type, record.values()) else record
         if members.get("op") in ("predict", "label"):  # a label would be learnt as an event without features
             raise BadMessage("late labels need the HTTP service")
         if names.target not in members:
@@ -65,12 +66,15 @@ class Decoder:
             labels = checked("labels", record["labels"]) if record.get("labels") else None
         except BadEvent as bad:
             raise BadMessage(_FAULTS.get(bad.field, f"their {bad.field} is of the wrong type")) from None
-        if len(self.features) < MAX_COLUMNS:
+        if len(self.features) < MAX_COLUMNS and not line["x"].keys() <= self.features.keys():
             self.features |= dict.fromkeys(line["x"])
         watched = self._settings.prediction or line["prediction"] is not None
         return KafkaEvent(
             str(line["key"]),
-            {name: value if type(value) is str else _number(value) for name, value in line["x"].items()},
+            {
+                name: value if type(value) in _AS_THEY_ARE else _number(value)
+                for name, value in line["x"].items()
+            },
             _number(line["y"]),
             _number(line["prediction"]) if watched else None,
             line["time"],
@@ -114,11 +118,16 @@ class _Names:
             None if settings.features is None else {name: inside(name) for name in settings.features}
         )
         roles = self.target, self.key, self.prediction, self.version, *self.times
-        self._roles = {*roles, *TIME_MEMBERS, "id", "labels", "op", "x"}
+        self._roles = {*roles, *TIME_MEMBERS, "id", "labels", "op"}
         self._excluded = tuple(f"{inside(name)}." for name in settings.exclude)
+        self._paths = lru_cache(maxsize=64)(self._find_paths)  # most messages have one of a few shapes
 
     def features_in(self, members: dict[str, Any], nested: bool) -> dict[str, Any]:
-        """With `nested`, they are those of the member "x", and may be named with or without it."""
+        paths = self._paths(tuple(members), nested, members.get("x") is None)
+        return {name: members[path] for name, path in paths}
+
+    def _find_paths(self, members: tuple[str, ...], nested: bool, no_x: bool) -> list[tuple[str, str]]:
+        """Each feature's name and member. With `nested` they lie in "x", and may be named with or without it."""
         if self._named is not None:
             paths = {
                 name: f"x.{path}" if f"x.{path}" in members else path for name, path in self._named.items()
@@ -127,24 +136,24 @@ class _Names:
             paths = {path[2:]: path for path in members if path[:2] == "x." and path not in self._roles}
         else:
             paths = {path: path for path in members if path not in self._roles and path[:7] != "labels."}
-            if members.get("x") is not None and "x" not in (self.target, self.prediction, self.key):
-                paths = {"x": "x"} | paths
-        return {
-            name: members[path]
+        present = set(members) - ({"x"} if no_x else set())
+        return [
+            (name, path)
             for name, path in paths.items()
-            if path in members and not (self._excluded and self._is_excluded(name, path))
-        }
+            if path in present and not self._is_excluded(name, path)
+        ]
 
     def _is_excluded(self, *spellings: str) -> bool:
         return any(f"{spelling}.".startswith(self._excluded) for spelling in spellings)
 
 
-def _members(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flattened(record: dict[str, Any], prefix: str, members: dict[str, Any]) -> dict[str, Any]:
     for name, value in record.items():
-        if isinstance(value, dict):
-            yield from _members(value, f"{prefix}{name}.")
+        if type(value) is dict:
+            _flattened(value, f"{prefix}{name}.", members)
         else:
-            yield prefix + name, value
+            members[prefix + name] = value
+    return members
 
 
 def _text_of_key(key: bytes) -> str:

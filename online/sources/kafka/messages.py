@@ -72,18 +72,24 @@ class Messages(Batch):
         return learnt._replace(position=self.position | {"outbox": outbox, "held": sorted(held)})
 
     def _predictions(self, scores: Scores) -> Iterator[Record]:
-        results = zip(self.events, *(column.tolist() for column in scores[:4]), strict=True)
-        for event, prediction, loss, lower, upper in results:
-            if self.output_topic and prediction == prediction:  # else its stream refused it
+        if not self.output_topic:
+            return
+        rows = map(Scores._make, zip(*(column.tolist() for column in scores), strict=True))
+        for event, score in zip(self.events, rows, strict=True):
+            if score.prediction == score.prediction:  # else its stream refused it
                 yield _record(
                     self.output_topic,
                     type="prediction",
                     key=event.key,
                     id=event.id,
                     y=event.y,
-                    prediction=prediction,
-                    interval=(lower, upper),
-                    loss=loss,
+                    prediction=score.prediction,
+                    interval=(score.lower, score.upper),
+                    loss=score.loss,
+                    expected=score.expected,
+                    band=(score.band_lower, score.band_upper),
+                    corrected=score.corrected,
+                    corrected_interval=(score.corrected_lower, score.corrected_upper),
                     partition=event.partition,
                     offset=event.offset,
                 )
