@@ -76,9 +76,12 @@ class ColumnFlags:
         option("A,B", "Use only these columns, or none with ''. By default all that can be."),
     ] = None
     exclude: Annotated[list[str] | None, option("A,B", "Leave these columns out.")] = None
-    prediction: Annotated[str | None, option("COL", "Watch your own model, whose predictions these are.")] = (
-        None
-    )
+    prediction: Annotated[
+        list[str] | None,
+        option(
+            "COL", "Watch your own model, whose predictions these are. Repeat it to compare shadow models."
+        ),
+    ] = None
     model_version: Annotated[str | None, option("COL", "The version of the watched model.")] = None
     key: Annotated[str | None, option("COL", "Keep one stream for each value of this column.")] = None
     time: Annotated[
@@ -92,7 +95,7 @@ class ColumnFlags:
         """The same, as the settings of a source whose events are JSON objects."""
         given = {name: value for name, value in vars(self).items() if value is not None}
         given |= {name: names_in(given[name]) for name in ("features", "exclude", "time") if name in given}
-        for name in given.keys() & {"time"}:
+        for name in given.keys() & {"time", "prediction"}:
             if len(given[name]) != 1:
                 raise ValueError(f"For Kafka, --{name} names one member.")
             given[name] = given[name][0]
@@ -103,12 +106,14 @@ class ColumnFlags:
 
         if self.features is not None and self.exclude:
             raise ValueError("Pass --features or --exclude, not both.")
+        prediction, *shadows = dict.fromkeys(self.prediction or [""])
         settings = settings or validated(FleetSettings, {})
         return Roles(
             target=self.target or "",
             features=None if self.features is None else names_in(self.features),
             exclude=names_in(self.exclude),
-            prediction=self.prediction,
+            prediction=prediction or None,
+            shadows=shadows,
             key=self.key,
             time=names_in(self.time),
             model_version=self.model_version,

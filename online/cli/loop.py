@@ -94,9 +94,16 @@ class Run:
         if len(batch):
             keys = self.source.name if batch.keys is None else batch.keys
             features = None if batch.features is None else self._spelt_as_in_settings(batch.features)
+            shadows = None if batch.shadows is None else batch.shadows.to_dict()
             try:
                 scores, changes = self.fleet.score_with_alerts(
-                    keys, features, batch.target, batch.prediction, batch.times, batch.model_version
+                    keys,
+                    features,
+                    batch.target,
+                    batch.prediction,
+                    batch.times,
+                    batch.model_version,
+                    shadows=shadows,
                 )
             except (ValueError, TypeError) as error:  # a refused batch changes nothing
                 raise SourceError(str(error)) from error

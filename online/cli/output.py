@@ -18,6 +18,9 @@ from online.tracking.tracker import Scores
 _FIRING = pl.Series(
     [" ".join(k for bit, k in enumerate(KINDS) if bits >> bit & 1) or None for bits in range(2 ** len(KINDS))]
 )
+_SERVED = "prediction", "loss", "lower", "upper"
+_EXPECTED = "expected", "band_lower", "band_upper"
+_CORRECTED = "corrected", "corrected_lower", "corrected_upper"
 _FORMULA = r"^\s*[=+\-@＝＋－＠]"
 
 
@@ -32,14 +35,16 @@ def open_output(path: Path) -> Sink:
 
 def rows_of(batch: Batch, scores: Scores) -> pl.DataFrame:
     about = {"line": batch.lines, "key": batch.keys, "time": batch.time}
-    figures = {"target": batch.target} | {
-        name: getattr(scores, name) for name in ("prediction", "loss", "lower", "upper")
-    }
-    rows = pl.DataFrame({name: values for name, values in about.items() if values is not None} | figures)
-    return rows.with_columns(
-        *(pl.when(pl.col(name).is_finite()).then(name) for name in figures),
-        firing=_FIRING.gather(pl.Series(scores.firing).cast(pl.UInt32, strict=False)),
+    figures = {"target": batch.target} | {name: getattr(scores, name) for name in _SERVED}
+    later = _EXPECTED if batch.prediction is None else _CORRECTED
+    firing = _FIRING.gather(pl.Series(scores.firing).cast(pl.UInt32, strict=False))
+    rows = pl.DataFrame(
+        {name: values for name, values in about.items() if values is not None}
+        | figures
+        | {"firing": firing}
+        | {name: getattr(scores, name) for name in later}
     )
+    return rows.with_columns(pl.when(pl.col(name).is_finite()).then(name) for name in (*figures, *later))
 
 
 class TextOutput(Sink):
@@ -50,11 +55,13 @@ class TextOutput(Sink):
         self._file: BinaryIO | None = None
         self._is_stdout = str(path) == "-"
         self._name = "standard output" if self._is_stdout else path
-        self._size = 0
+        self._size, self._header = 0, ""
 
     def start(self, saved: Any) -> None:
         if saved and saved["path"] == str(self._path.resolve()) and self._path.is_file():
             self._size = min(saved["size"], self._path.stat().st_size)
+            with self._path.open(errors="replace") as file:
+                self._header = file.readline(self._size)
 
     def _open(self) -> BinaryIO:
         if self._is_stdout:
@@ -75,13 +82,16 @@ class TextOutput(Sink):
         if suffix in (".jsonl", ".ndjson", ".json"):
             text = rows.write_ndjson()
         else:
+            separator = "\t" if suffix == ".tsv" else ","
+            if self._header:  # an earlier release wrote fewer columns
+                rows = rows[:, : self._header.count(separator) + 1]
             if "key" in rows:
                 key = pl.col("key").cast(pl.String)
                 is_formula = key.str.contains(_FORMULA) & ~key.str.contains(r"^-?[\d.]+$")
                 rows = rows.with_columns(key=pl.when(is_formula).then("'" + key).otherwise(key))
             text = rows.write_csv(
                 include_header=is_new,
-                separator="\t" if suffix == ".tsv" else ",",
+                separator=separator,
                 datetime_format="%Y-%m-%d %H:%M:%S%.f",
                 # Where a spreadsheet splits at semicolons, a bare one could start a cell.
                 quote_style="non_numeric" if "key" in rows else "necessary",

@@ -13,7 +13,18 @@ import polars as pl
 
 from online.features.times import Times, times_of
 
-_PER_EVENT = "target", "features", "keys", "prediction", "time", "offsets", "zones", "model_version", "lines"
+_PER_EVENT = (
+    "target",
+    "features",
+    "keys",
+    "prediction",
+    "shadows",
+    "time",
+    "offsets",
+    "zones",
+    "model_version",
+    "lines",
+)
 
 
 class SourceError(ValueError):
@@ -38,6 +49,7 @@ class Batch:
     progress: float | None = None  # the share of a finite source that has been read
     offsets: np.ndarray | None = None  # of each time from UTC, in seconds; NaN where it had none
     zones: np.ndarray | None = None  # each time's IANA zone, or None
+    shadows: pl.DataFrame | None = None  # other models' predictions, a column for each
 
     def __len__(self) -> int:
         return len(self.target)
@@ -68,7 +80,7 @@ class Batch:
             parts = [
                 blank(len(batch)) if part is None else part for batch, part in zip(filled, parts, strict=True)
             ]
-            how: Any = "diagonal_relaxed" if name == "features" else "vertical"
+            how: Any = "diagonal_relaxed" if isinstance(some, pl.DataFrame) else "vertical"
             columns[name] = np.concatenate(parts) if is_array else pl.concat(parts, how=how)
         return replace(batches[-1], **columns)
 

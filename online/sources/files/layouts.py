@@ -23,7 +23,7 @@ def find_layout(
         return layout, len(sample) - len(sample.split(b"\n", lines)[-1])
     if isinstance(previous, JsonLines):
         return previous, 0
-    parts = (roles.target, roles.prediction, roles.key, roles.model_version, *roles.time)
+    parts = (roles.target, roles.prediction, *roles.shadows, roles.key, roles.model_version, *roles.time)
     return JsonLines(never_sparse=[folded(name) for name in parts if name]), 0
 
 

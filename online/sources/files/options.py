@@ -19,6 +19,7 @@ class Roles:
     features: Sequence[str] | None = None  # None: every column that can be one
     exclude: Sequence[str] = ()
     prediction: str | None = None
+    shadows: Sequence[str] = ()  # other models' predictions, to compare with that one's
     key: str | None = None
     time: Sequence[str] = ()  # one column, or several to join
     model_version: str | None = None

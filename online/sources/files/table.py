@@ -30,6 +30,7 @@ class TableReader:
         self._columns: dict[str, Column] = {}
         self._parts: dict[str, str] = {}  # "target", "key" and so on, to the column's name
         self._timeline = Timeline(spelling.date_format, tally)
+        self._shadows: list[str] = []  # they may change from run to run
         self._named: list[str] = []  # features that the user asked for
         self._excluded: list[str] = []
         self._idle: dict[str, str] = {}  # columns that cannot be judged yet, and why
@@ -59,7 +60,7 @@ class TableReader:
         return {
             role: folded(value) if isinstance(value, str) else sorted(map(folded, value or ()))
             for role, value in asdict(self._roles).items()
-            if role not in ("categorical", "crossed", "model_version")
+            if role not in ("categorical", "crossed", "model_version", "shadows")
         } | {"no features": self._roles.features is not None and not self._roles.features}
 
     def _recall(self, memory: dict[str, Any]) -> None:
@@ -88,10 +89,14 @@ class TableReader:
         return {self._spelt.get(name, name) for name, column in self._columns.items() if column.plain}
 
     @property
+    def _taken(self) -> set[str]:
+        return {*self._parts.values(), *self._timeline.names, *self._excluded}
+
+    @property
     def features(self) -> list[str]:
         if self._roles.features is not None:
             return [name for name in self._named if name in self._columns]
-        taken = {*self._parts.values(), *self._timeline.names, *self._excluded}
+        taken = self._taken
         return [
             name
             for name, column in self._columns.copy().items()
@@ -100,7 +105,7 @@ class TableReader:
 
     def describe(self) -> dict[str, Any]:
         features, known = self.features, self._columns.copy()  # in this order, as reading may add columns
-        used = {*self._parts.values(), *self._timeline.names, *self._excluded, *features}
+        used = {*self._taken, *features}
         unused = {name: column.kind for name, column in known.items()} | self._idle
         return {
             "dropped_rows": self._tally.dropped_rows,
@@ -116,6 +121,8 @@ class TableReader:
         if not self._parts:
             self._assign([name for name in frame.columns if name != LINE])
         frame = rows.without_empty(self._renamed(frame), self._parts["target"], self._tally)
+        self._shadows = [find(name, frame.columns, "--prediction") for name in self._roles.shadows]
+        self._excluded = list(dict.fromkeys(self._excluded + self._shadows))  # nor are they features later
         key = self._parts.get("key")
         if last:
             frame = rows.without_totals(frame, key, self._tally)
@@ -136,7 +143,7 @@ class TableReader:
         return self._events(frame) if len(frame) else Batch(np.empty(0))
 
     def _choose_time(self, frame: pl.DataFrame) -> None:
-        taken = {*self._parts.values(), *self._excluded}
+        taken = self._taken
         kinds = {name: column.kind for name, column in self._columns.items() if name not in taken}
         clock = self._timeline.choose(frame.head(columns.SAMPLE_ROWS), kinds)
         # Only a stream without features gets daily terms, so any other still needs its hour.
@@ -146,7 +153,7 @@ class TableReader:
     def _events(self, frame: pl.DataFrame) -> Batch:
         features, part = self.features, self._parts.get
         numeric = [name for name in features if _is_numeric(self._columns[name])]
-        numeric += [name for name in (part("target"), part("prediction")) if name]
+        numeric += [name for name in (part("target"), part("prediction"), *self._shadows) if name]
         values = self.numbers.read(frame, {name: self._columns.get(name) for name in numeric})
         values |= {name: self._read_text(frame, name) for name in features if name not in values}
         table = pl.DataFrame([values[name] for name in features]) if features else None
@@ -167,6 +174,7 @@ class TableReader:
             features=table,
             keys=frame[key] if (key := part("key")) else None,
             prediction=values[name].to_numpy() if (name := part("prediction")) else None,
+            shadows=pl.DataFrame({name: values[name] for name in self._shadows}) if self._shadows else None,
             model_version=cells.read_text(frame[version]) if version else None,
             lines=frame[LINE].to_numpy(),
             **time,
@@ -194,7 +202,8 @@ class TableReader:
         named += [find(name, names, "--categorical") for name in roles.categorical]
         named += [find(name, names, "--interactions") for name in roles.crossed]
         self._named = list(dict.fromkeys(named))
-        for part, name in parts.items():
+        shadows = [("prediction", find(name, names, "--prediction")) for name in roles.shadows]
+        for part, name in (*parts.items(), *shadows):
             if name in self._named or (part != "target" and name == parts["target"]):
                 raise SourceError(f"The column {name!r} is the {part}, so it cannot play another part too.")
         self._parts = parts
@@ -242,8 +251,8 @@ class TableReader:
         return (text.str.to_lowercase() == first.strip().lower()).all()
 
     def _check(self, frame: pl.DataFrame) -> None:
-        for part in ("target", "prediction"):
-            name = self._parts.get(part, "")
+        parts = {self._parts.get(part, ""): part for part in ("target", "prediction")}
+        for name, part in (parts | dict.fromkeys(self._shadows, "prediction")).items():
             if name in self._columns and not _is_numeric(column := self._columns[name]):
                 found = frame.select(LINE, name).drop_nulls()
                 if found[name].dtype == pl.String:
