@@ -161,11 +161,15 @@ class ResultFlags:
     json: Annotated[bool, typer.Option("--json", help="Print the reports and alerts as JSON.")] = False
     output: Annotated[
         Path | None,
-        option("FILE", "Write each row's prediction and loss: .csv, .tsv, .jsonl, .parquet or -."),
+        option("FILE", "Write each row's prediction, interval and loss: .csv, .tsv, .jsonl, .parquet or -."),
     ] = None
     report: Annotated[
         Path | None, option("FILE.html", "Write a page with the verdict and the charts when the run ends.")
     ] = None
+    horizon: Annotated[
+        str | None, option("N|TIME", "Forecast this many steps past the end, or this long, such as 24h.")
+    ] = None
+    forecast: Annotated[Path | None, option("FILE", "Write the forecasts, in any format of --output.")] = None
     fail_on_alert: Annotated[
         bool, typer.Option("--fail-on-alert", help="Exit with status 3 if an alert fired or is firing.")
     ] = False

@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from online.cli.periods import Period, check_clock
 from online.sources.ahead import read_ahead
 from online.sources.base import Batch, Source, SourceError, naming_file
 from online.sources.files.options import match
@@ -54,12 +55,19 @@ class Run:
         self.stop = threading.Event()
         self.interrupted = False
         self.rows = 0
+        self._periods: Sequence[Period] = ()
         note = fleet.note if isinstance(fleet.note, dict) else {}
         self._position, self._saved_sinks = note.get("position"), note.get("sinks", {})
         self.resumed = self._position is not None
         self._unsaved, self._next_save = False, time.monotonic() + SAVE_EVERY_SECONDS
         crossed = [name for names in fleet.settings.interactions for name in names]
         self._names_in_settings = {str(name) for name in (*fleet.settings.categorical, *crossed)}
+
+    def ignore(self, periods: Sequence[Period]) -> None:
+        """They are saved even if no new row comes, since they may end an alert."""
+        for period in periods:
+            self.fleet.ignore(*period)
+        self._periods, self._unsaved = periods, bool(periods) and self.resumed
 
     def to_the_end(self) -> None:
         """Learn until the source ends, `stop` is set, or a signal asks to stop."""
@@ -85,6 +93,7 @@ class Run:
             self._save()
 
     def _take(self, batch: Batch) -> None:
+        check_clock(self._periods, batch)
         if isinstance(self.source, LiveSource):
             return self._take_live(self.source, batch)
         if batch.provisional:

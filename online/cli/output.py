@@ -24,12 +24,21 @@ _CORRECTED = "corrected", "corrected_lower", "corrected_upper"
 _FORMULA = r"^\s*[=+\-@＝＋－＠]"
 
 
-def open_output(path: Path) -> Sink:
+class Output(Sink):
+    def take(self, batch: Batch, scores: Scores, notices: Sequence[Notice]) -> None:
+        self.write(rows_of(batch, scores))
+
+    def write(self, rows: pl.DataFrame) -> None:
+        raise NotImplementedError
+
+
+def open_output(path: Path, option: str = "--output") -> Output:
+    """Checks the path, but leaves the file alone until there are rows."""
     suffix = path.suffix.lower()
     if suffix in (".gz", ".zip", ".xlsx"):
-        raise ValueError(f"--output writes .csv, .tsv, .jsonl or .parquet, not {suffix}.")
+        raise ValueError(f"{option} writes .csv, .tsv, .jsonl or .parquet, not {suffix}.")
     if not path.resolve().parent.is_dir():
-        raise ValueError(f"There is no folder {str(path.parent)!r} for --output.")
+        raise ValueError(f"There is no folder {str(path.parent)!r} for {option}.")
     return ParquetOutput(path) if suffix == ".parquet" else TextOutput(path)
 
 
@@ -47,7 +56,7 @@ def rows_of(batch: Batch, scores: Scores) -> pl.DataFrame:
     return rows.with_columns(pl.when(pl.col(name).is_finite()).then(name) for name in (*figures, *later))
 
 
-class TextOutput(Sink):
+class TextOutput(Output):
     """A resumed run adds to the file that the saved run wrote, from the point at which that one was saved."""
 
     def __init__(self, path: Path) -> None:
@@ -71,9 +80,9 @@ class TextOutput(Sink):
         os.truncate(self._path, self._size)
         return self._path.open("ab", buffering=0)
 
-    def take(self, batch: Batch, scores: Scores, notices: Sequence[Notice]) -> None:
+    def write(self, rows: pl.DataFrame) -> None:
         with naming_file(self._name):
-            self._write(rows_of(batch, scores))
+            self._write(rows)
 
     def _write(self, rows: pl.DataFrame) -> None:
         is_new = self._file is None and not self._size
@@ -115,7 +124,7 @@ class TextOutput(Sink):
             self._file.close()
 
 
-class ParquetOutput(Sink):
+class ParquetOutput(Output):
     """Batches wait on disk, and become one file at the end."""
 
     def __init__(self, path: Path) -> None:
@@ -127,10 +136,10 @@ class ParquetOutput(Sink):
             raise ValueError(f"{self._path} holds an earlier run's rows, and Parquet cannot be added to.")
         self._folder = TemporaryDirectory(dir=self._path.parent, prefix=f".{self._path.name}.")
 
-    def take(self, batch: Batch, scores: Scores, notices: Sequence[Notice]) -> None:
+    def write(self, rows: pl.DataFrame) -> None:
         part = Path(self._folder.name, f"{len(self._parts)}.parquet")
         with self._writing():
-            rows_of(batch, scores).write_parquet(part, compression="lz4")
+            rows.write_parquet(part, compression="lz4")
         self._parts.append(part)
 
     def checkpoint(self) -> Any:

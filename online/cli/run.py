@@ -45,6 +45,14 @@ def run(
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Wait for more rows, through rotation.")
     ] = False,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="START,END[,KEYS]",
+            help="Maintenance or a holiday: no alerts, and not learnt as normal. A date is its whole day. Repeatable.",
+            rich_help_panel="Alerts",
+        ),
+    ] = None,
     spelling: SpellingFlags,
     live: LiveFlags,
     settings: SettingFlags,
@@ -54,6 +62,7 @@ def run(
     \b
       online run sales.csv --target amount
       online run scored.parquet --target y --prediction y_hat --fail-on-alert
+      online run load.csv --target kw --horizon 24h --ignore 2025-12-25
       online run metrics.jsonl --target value --key host --follow --metrics-port 9108
       online run --prometheus http://localhost:9090 --query 'sum by (job) (rate(http_requests_total[5m]))'
       online run 'kafka://localhost:9092/events?output=predictions' --state events.state
@@ -62,7 +71,12 @@ def run(
         raise ValueError("Name a file to read, or - for standard input. `online run --help` has examples.")
     if live.prometheus or (file or "").startswith("kafka://"):
         refuse(vars(spelling) | {"follow": follow, "all_new": all_new}, "a file")
-    outputs = {"--state": state, "--output": results.output, "--report": results.report}
+    outputs = {
+        "--state": state,
+        "--output": results.output,
+        "--report": results.report,
+        "--forecast": results.forecast,
+    }
     _refuse_overwriting({"the input": Path(file or "-")} | outputs)
 
     def open_source(in_force: "FleetSettings") -> "Source":
@@ -84,7 +98,7 @@ def run(
     from online.cli.session import run_source
 
     one_stream = bool(file and "://" not in file and columns.target and not columns.key)
-    raise typer.Exit(run_source(open_source, chosen, results, state, one_stream))
+    raise typer.Exit(run_source(open_source, chosen, results, state, one_stream, ignore or ()))
 
 
 def _refuse_overwriting(paths: dict[str, Path | None]) -> None:

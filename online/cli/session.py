@@ -1,16 +1,18 @@
 """A whole run, from a source and the user's wishes to the exit status."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from online.cli.console import Console, say
 from online.cli.episodes import Episodes
-from online.cli.flags import ResultFlags
+from online.cli.flags import ResultFlags, refuse
+from online.cli.forecasts import Forecasts, horizon_of
 from online.cli.loop import Run, Sink
 from online.cli.output import open_output
+from online.cli.periods import period_in
 from online.cli.state import open_fleet
 from online.cli.summary import as_json, in_words, input_lines
 from online.cli.wording import counted
@@ -30,8 +32,14 @@ def run_source(
     results: ResultFlags,
     state: Path | None = None,
     one_stream: bool = False,
+    ignored: Sequence[str] = (),
 ) -> int:
     """Run, print the results, and return the exit status."""
+    horizon = None if results.horizon is None else horizon_of(results.horizon)
+    if horizon is None:
+        refuse({"forecast": results.forecast}, "--horizon")
+    elif results.forecast:
+        open_output(results.forecast, "--forecast")
     kind = Fleet
     if results.report or state:  # a later run's report draws this one's events too
         from online.export.history import MANY_STREAMS, ONE_STREAM
@@ -53,26 +61,37 @@ def run_source(
         if results.metrics_port is not None:
             stack.enter_context(_serving_metrics(fleet, source, results.metrics_host, results.metrics_port))
         run = Run(source, fleet, sinks, state)
+        run.ignore([period_in(text, fleet.settings.timezone) for text in ignored])
         run.to_the_end()
 
     facts = source.describe()
     notes = facts["notes"] = list(facts.get("notes", ()))
+    if (zone := fleet.settings.timezone) and facts.get("bare_times"):
+        notes.append(
+            f"The times have no offset, and were taken as UTC. If they are local to {zone}, leave out --timezone."
+        )
     if run.resumed:
         notes.append(f"Resumed from {state}, and took in {counted(run.rows, 'new row')}.")
     cut_short = run.interrupted and not source.live
     if cut_short:
         notes.append(f"Stopped before the end, after {counted(run.rows, 'row')}.")
-    screen = sys.stderr if str(results.output) == "-" else sys.stdout
+    forecasts = None if horizon is None else Forecasts(fleet, horizon)
+    notes += forecasts.notes() if forecasts else ()
+    screen = sys.stderr if "-" in (str(results.output), str(results.forecast)) else sys.stdout
     if results.json:
         for line in filter(None, (*input_lines(facts), facts.get("blind_spot"))):
             say(line)
-        screen.writelines(as_json(fleet, episodes))
+        screen.writelines(as_json(fleet, episodes, forecasts))
     else:
-        screen.write(in_words(fleet, episodes, facts))
+        screen.write(in_words(fleet, episodes, forecasts, facts))
     screen.flush()
     if results.report:
         with naming_file(results.report):
             report.write(fleet, results.report, facts.get("title", source.name), facts)
+    if forecasts and not forecasts.rows:
+        raise ValueError(next(forecasts.notes(), "There is no stream to forecast."))
+    if forecasts and results.forecast:
+        forecasts.write(results.forecast, source.keyed)
     if results.fail_on_alert and (episodes.any_current or overview(fleet).statuses().get("alerting")):
         return ALERTED
     if results.fail_on_page and (episodes.any_current_page or overview(fleet).paging.any()):

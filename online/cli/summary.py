@@ -8,6 +8,7 @@ from typing import Any
 
 from online.cli import figures
 from online.cli.episodes import Episodes
+from online.cli.forecasts import Forecasts
 from online.cli.wording import Row, counted, figure, printable, share, some, table
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.report.verdict import verdict_of, worth_telling
@@ -22,19 +23,21 @@ _STANDING = _STATUS | {
 }
 
 
-def as_json(fleet: Fleet, episodes: Episodes) -> Iterator[str]:
+def as_json(fleet: Fleet, episodes: Episodes, forecasts: Forecasts | None) -> Iterator[str]:
     """The text in pieces, since a fleet's reports together can be larger than the fleet."""
     yield '{"streams": {'
     for index, key in enumerate(fleet):
         yield f"{', ' if index else ''}{json.dumps(key)}: {json.dumps(fleet.report(key).model_dump(mode='json'))}"
-    yield f'}}, "alerts": {json.dumps(episodes.as_json())}}}\n'
+    yield f'}}, "alerts": {json.dumps(episodes.as_json())}'
+    yield f', "forecasts": {json.dumps(forecasts.as_json())}}}\n' if forecasts else "}\n"
 
 
-def in_words(fleet: Fleet, episodes: Episodes, facts: dict[str, Any]) -> str:
+def in_words(fleet: Fleet, episodes: Episodes, forecasts: Forecasts | None, facts: dict[str, Any]) -> str:
     doubts = [facts["blind_spot"]] if facts.get("blind_spot") else []
     sections = (
         _one_stream(fleet, episodes, doubts) if len(fleet) == 1 else _many_streams(fleet, episodes, doubts)
     )
+    sections.insert(3, forecasts.in_words() if forecasts else ())
     paragraphs = ("\n".join(map(_wrapped, section)) for section in (*sections, input_lines(facts)))
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 

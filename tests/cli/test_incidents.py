@@ -54,3 +54,58 @@ def test_the_settings_of_alerts_may_change_on_a_learnt_state(online, latency):
     latency.write_csv("in.csv")
     result = online(*RUN, "--state", "state", "--false-alert-every", "1e6", "--confidence", 0.9, "--json")
     assert (result.streams["p95"]["events"], result.streams["p95"]["confidence"]) == (3000, 0.9)
+
+
+def test_an_alert_is_told_with_its_times_and_whether_it_pages(online, latency):
+    latency.with_columns(pl.col("Time").dt.strftime("%Y-%m-%dT%H:%M+01:00")).write_csv("in.csv")
+    [alert] = [alert for alert in online(*RUN, "--json").alerts if alert["pages"]]
+    fired = START + timedelta(minutes=alert["line"] - 2)
+    assert alert["time"] == f"{fired.isoformat()}+01:00"
+    assert 2500 <= alert["line"] - 2 < 2505
+    words = online(*RUN).words
+    assert "1 would page" in words
+    assert "PAGE excess_loss, 2024-01-02 17:40 to 18:" in words
+
+
+@pytest.mark.parametrize(
+    ("flags", "pages"),
+    [
+        ("--direction up", True),
+        ("--direction down", False),
+        ("--min-change 1000", True),
+        ("--min-change 5000", False),
+        ("--ignore 2024-01-02T17:30,2024-01-02T19:00", False),
+        ("--ignore 2024-01-03T02:30,2024-01-03T04:00 --timezone Asia/Tokyo", False),
+        ("--ignore 2024-01-02T17:30,2024-01-02T19:00,other-*", True),
+        ("--ignore 2024-01-02", False),
+        ("--ignore 2023-12-24,2023-12-26", True),
+    ],
+)
+def test_the_operator_decides_what_pages(online, latency, flags, pages):
+    latency.write_csv("in.csv")
+    assert online(*RUN, *flags.split(), "--fail-on-page").status == (3 if pages else 0)
+
+
+def test_a_clock_that_is_in_doubt_is_pointed_out(online, latency):
+    latency.write_csv("in.csv")
+    assert "were taken as UTC" in online(*RUN, "--timezone", "Asia/Tokyo").words
+    latency.with_columns(pl.col("Time").dt.strftime("%Y-%m-%dT%H:%M+09:00")).write_csv("in.csv")
+    assert "were taken as UTC" not in online(*RUN, "--timezone", "Asia/Tokyo").words
+    assert "2024-01-02 in --ignore has none" in online(*RUN, "--ignore", "2024-01-02").err
+
+
+def test_a_page_can_be_ignored_after_the_fact(online, latency):
+    latency.head(2530).write_csv("in.csv")
+    flags = (*RUN, "--state", "state", "--fail-on-page")
+    assert online(*flags).status == online(*flags).status == 3
+    assert online(*flags, "--ignore", "2024-01-02T17:30,2024-01-02T19:00").status == 0
+    latency.write_csv("in.csv")
+    assert online(*flags).status == 0
+
+
+def test_the_output_has_an_expected_value_that_does_not_follow_an_incident(online, latency):
+    latency.write_csv("in.csv")
+    online(*RUN, "--output", "out.parquet")
+    row = pl.read_parquet("out.parquet").row(2530, named=True)
+    assert row["band_lower"] < row["expected"] == pytest.approx(300, rel=0.1)
+    assert row["expected"] < row["band_upper"] < 500 < row["target"]

@@ -110,6 +110,8 @@ class TableReader:
         return {
             "dropped_rows": self._tally.dropped_rows,
             "time": self._timeline.names,
+            "bare_times": not self._timeline.has_offsets
+            and any(name in known and known[name].kind == columns.DATE for name in self._timeline.names),
             "features": features,
             "text_features": [name for name in features if not _is_numeric(known[name])],
             "left_out": {name: kind for name, kind in unused.items() if name not in used},

@@ -21,6 +21,7 @@ class Timeline:
         self.names: list[str] = []  # the columns that make up the time
         self.date_format, self._tally = date_format, tally
         self._is_first = True
+        self.has_offsets = False
 
     def choose(self, frame: pl.DataFrame, kinds: Mapping[str, str]) -> list[str]:
         """Take the one date with its time of day, if they can be read without help.
@@ -91,6 +92,7 @@ class Timeline:
             self._tally.count("Rows without a readable time", unread[LINE], example)
         self._is_first = False
         offsets = with_offsets(times, frame[self.names[0]]).offsets
+        self.has_offsets |= len(offsets) > 0
         return {"time": times.to_numpy(), "offsets": offsets if len(offsets) else None}
 
 
