@@ -87,7 +87,7 @@ def run_source(
     screen.flush()
     if results.report:
         with naming_file(results.report):
-            report.write(fleet, results.report, facts.get("title", source.name), facts)
+            report.write(fleet, results.report, facts.get("title", source.name), facts, horizon)
     if forecasts and not forecasts.rows:
         raise ValueError(next(forecasts.notes(), "There is no stream to forecast."))
     if forecasts and results.forecast:

@@ -21,7 +21,6 @@ _PER_EVENT = (
     "shadows",
     "time",
     "offsets",
-    "zones",
     "model_version",
     "lines",
 )
@@ -48,7 +47,6 @@ class Batch:
     provisional: bool = False  # the last batch, and it may yet change: score it, but save the state before it
     progress: float | None = None  # the share of a finite source that has been read
     offsets: np.ndarray | None = None  # of each time from UTC, in seconds; NaN where it had none
-    zones: np.ndarray | None = None  # each time's IANA zone, or None
     shadows: pl.DataFrame | None = None  # other models' predictions, a column for each
 
     def __len__(self) -> int:

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from threading import Timer
 from types import SimpleNamespace
 
 import numpy as np
@@ -35,7 +36,7 @@ def online(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def start(tmp_path):
     """Starts the command in a process of its own, with pipes."""
-    processes = []
+    processes, watchdogs = [], []
 
     def start(*arguments, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -44,10 +45,13 @@ def start(tmp_path):
         processes.append(
             subprocess.Popen(command, cwd=tmp_path, env=environment, text=True, **pipes | options)
         )
+        watchdogs.append(Timer(240, processes[-1].kill))  # so that waiting for a line that never comes ends
+        watchdogs[-1].start()
         return processes[-1]
 
     yield start
-    for process in processes:
+    for process, watchdog in zip(processes, watchdogs, strict=True):
+        watchdog.cancel()
         process.kill()
         process.wait()
 
