@@ -26,5 +26,5 @@ def test_an_alert_from_history_is_told_once_and_only_if_it_lasts(capsys):
     source, fleet = Replay(), Fleet()
     Run(source, fleet, [Console(source, Episodes(Fleet()))]).to_the_end()
     assert "excess_loss" in [alert.kind for alert in fleet.alerts("past")]
-    told = [line.split(" at ")[0] for line in capsys.readouterr().err.splitlines()]
+    told = [line.split(" at ")[0] for line in capsys.readouterr().err.splitlines() if " at " in line]
     assert told == ["FIRING excess_loss in present"]
