@@ -57,7 +57,7 @@ def _seed_stages(detector: Detector, stream: Stream, old: Old) -> None:
     expectation.lowest = low if bare else -np.inf
     detector.expected, detector.reach = expectation.level if bare else nan, 3 * sqrt(variance)
     # The slower gauges' scales are not known, and cannot be larger than this.
-    departure.scales[0] = departure.scale[:] = sqrt(variance) / DEVIATION
+    departure.usual = departure.scales[0] = departure.scale[:] = sqrt(variance) / DEVIATION
     departure.weights[0], departure.quantum = SEEDED_WEIGHT, old["model.gate.deviation"]
     lasting.age, lasting.squares[:] = old["alarm.habits.age"], old["alarm.habits.squares"][[1, 2, 6, 9]]
     lasting.log_variance, lasting.unrest = old["alarm.habits.log_variance"], old["alarm.habits.unrest"]

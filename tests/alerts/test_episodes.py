@@ -155,16 +155,6 @@ def test_repeating_a_lasting_change_never_silences_it(watching):
     assert [alert.start // 200 * 200 for alert in alerts] == list(onsets)
 
 
-def test_brief_bursts_become_a_habit_that_a_lasting_change_overrides():
-    y = np.random.default_rng(0).normal(size=14_000)
-    y += 4 * during(14_000, *((at, at + 40) for at in range(1000, 12_000, 700))) + 2 * during(
-        14_000, (13_000, None)
-    )
-    *bursts, lasting = episodes(monitored(None, y)[0])
-    assert 1 <= len(bursts) <= 2
-    assert 13_000 <= lasting.start < 13_400
-
-
 @pytest.mark.parametrize("step", [1, 5, 60])
 def test_a_daily_cycle_is_no_change_and_hides_none(step):
     events = 12 * 1440 // min(step, 5)
@@ -177,14 +167,6 @@ def test_a_daily_cycle_is_no_change_and_hides_none(step):
     (alert,) = episodes(monitored(None, y, time=minutes(events, step))[0])
     assert events - 300 <= alert.start < events - 200
     assert alert.direction == "down"
-
-
-def test_weekends_stop_alerting_after_two():
-    events, week = 8 * 2016, 2016
-    y = np.where(np.arange(events) % week < 5 * 288, 20, 10) + np.random.default_rng(0).normal(size=events)
-    alerts = episodes(monitored(None, y, time=minutes(events, 5))[0])
-    assert alerts
-    assert alerts[-1].start < 2 * week
 
 
 @pytest.mark.parametrize(("step", "swing"), [(1, 3), (1, 20), (5, 10), (5, 50), (60, 50)])

@@ -10,14 +10,16 @@ from online.kernels.detect.departure import (
     BRIEF,
     EVENT,
     LEARNT,
-    STANDING,
     choose_band,
+    even_out,
     follow_steps,
     forget_levels,
+    forget_scales,
     measure,
+    revise_levels,
     widen,
 )
-from online.kernels.detect.detector import TAUGHT, Detector, start_afresh
+from online.kernels.detect.detector import TAUGHT, Detector, settle
 from online.kernels.detect.expectation import excuse, expect, follow, increase, is_counter
 from online.kernels.detect.incident import Alarm
 from online.kernels.detect.lasting import review, weigh
@@ -60,7 +62,9 @@ def _change_kind(detector: Detector, alarm: Alarm, clock: Clock, y: float) -> No
     """The stream has proved to be a counter, or not to be one."""
     expectation = detector.expectation
     expectation.counter, expectation.lowest = 1 - expectation.counter, inf
-    start_afresh(detector, alarm)
+    settle(detector, alarm)
+    forget_scales(detector.departure)
+    detector.ready = 0
     if expectation.season.ring.per_day:
         start(
             expectation.season,
@@ -84,7 +88,7 @@ def _gauge(detector: Detector, clock: Clock, residual: float, blur: float) -> bo
     if at_edge and not held:
         forget_levels(departure)
     learning = not at_edge and (not held or course.cause in (NOISIER, SLOPES))
-    gauges = measure(departure, residual, blur, learning, not detector.ready)
+    gauges = measure(departure, residual, blur, detector.expectation.season.dissent, learning, not detector.ready)
     rare = judge(surprise, gauges, departure.count > 2 * RANGING and not (held and course.off >= TAUGHT), not held)
     # Single events scatter about a mean of a few, which has a range of its own.
     detector.reach = (
@@ -131,13 +135,13 @@ def assess(
         return
     if fitted:
         value = y - fit_row(baseline, model, lags, y)
-        if baseline.weight < 2 * baseline.fit.rank + RANGING and not (detector.ready or alarm.ignoring):
+        if baseline.weight < 2 * baseline.fit.rank + RANGING and not alarm.ignoring:
             learn_row(baseline, model, lags, 0.0, value, inf)
             return
     if expectation.count == 0:
         expectation.level = value
-    usual = max(departure.scale[STANDING], departure.scale[EVENT] / 2)
-    limit = LEARNT * max(usual, departure.scale[EVENT]) if departure.count > RANGING else inf
+    usual = departure.usual
+    limit = LEARNT * usual if departure.count > RANGING else inf
     expected = expect(expectation, clock, time, usual, limit, held)
     detector.expected = y - value + expected + (course.before if course.cause else departure.levels[BRIEF])
     if alarm.ignoring:
@@ -149,6 +153,10 @@ def assess(
     rounding = blur = ROUNDING * (abs(y) + baseline.size) + TINY
     if expectation.seasonal:
         choose_band(departure, expected)
+        if expectation.season.revision:
+            revise_levels(departure, expectation.season.revision)
+        if departure.weights[departure.band] < WARMUP_EVENTS:
+            even_out(departure)
         blur += BLUR * min(abs(expected - expectation.level), abs(y - value + expected))
 
     step, level = abs(value - detector.previous), departure.levels[EVENT]
@@ -161,7 +169,7 @@ def assess(
     if not lags.watching:
         fit, weight = whitener(baseline, model, lags)
         evened = (
-            residual * departure.hush / max(1.0, 2 * blur / departure.scale[EVENT])
+            residual * departure.hush / max(1.0, (2 * blur + expectation.season.dissent) / departure.scale[EVENT])
             if abs(residual) > rounding
             else 0.0
         )

@@ -25,6 +25,7 @@ RANGE_MEMORY = 20000.0  # of the expected values that the bands divide
 UNSURE = 8.0  # a scale is doubled while it rests on so few events
 STIR_MEMORY, STIR = 32.0, 0.25  # errors that have lately been large raise the scales, by this share
 WIDEN = 1.0
+DISSENT, FIRST_SCALE = 2.0, 0.05
 QUANTUM_SHARE = 0.2  # of its usual step, the least scale of a stream that seldom moves
 CLIMBING = 0.7  # the mean sign of a gauge, in a stream that nearly always rises
 
@@ -36,16 +37,18 @@ class Departure(Record):
     doubts: Annotated[Vector, 4]  # 1 when a level is unknown, fading as it is learnt
     drifts: Annotated[Vector, 4]  # the running mean of each gauge's sign
     shape: Annotated[Vector, 4] = 1.0  # each gauge's usual size, over that of one event
+    usual: float  # the size of a residual
     stir: float = 1.0  # recent errors over the usual
     scale: Annotated[Vector, 4]  # of each gauge at the latest event: its mean absolute size
 
     band: Annotated[int, Below(BANDS)]
+    expected: float
     low: float = inf
     high: float = -inf
     scales: Annotated[Vector, BANDS]
     weights: Annotated[Vector, BANDS]
     ties: Annotated[Vector, BANDS]  # the share of values that repeat the one before
-    hush: float = 1.0  # the bands' mean scale over that of this one
+    hush: float = 1.0  # the scale of the best known band over that of this one
     quantum: float  # the usual size of a step that is not a tie
 
 
@@ -67,18 +70,36 @@ def forget_scales(departure: Departure) -> None:
 
 
 @kernel
-def _change_band(departure: Departure, band: int) -> None:
+def _change_band(departure: Departure, band: int, distance: float) -> None:
     before, scales, weights = departure.band, departure.scales, departure.weights
     departure.band = band
     if weights[band] == 0:
-        scales[band], departure.ties[band] = scales[before], departure.ties[before]
+        scales[band], departure.ties[band] = max(scales[before], FIRST_SCALE * distance), departure.ties[before]
         weights[band] = min(weights[before], UNSURE / 2)
-    total = visited = 0.0
-    for other in range(BANDS):
-        total, visited = total + scales[other], visited + (weights[other] > 0)
-    departure.hush = total / max(visited * scales[band], total / BANDS) if total > 0 else 1.0
     if scales[band] < scales[before] / 2:  # what was a small error by day would be a large one at night
         forget_levels(departure)
+
+
+@inline
+def even_out(departure: Departure) -> None:
+    """Measure this band against the one that is best known."""
+    scales, known = departure.scales, 0
+    for band in range(BANDS):
+        known = band if departure.weights[band] > departure.weights[known] else known
+    departure.hush = scales[known] / max(scales[departure.band], scales[known] / 32) if scales[known] > 0 else 1.0
+
+
+@inline
+def revise_levels(departure: Departure, revision: float) -> None:
+    """The expectation has moved, and the value has not."""
+    store(departure.means, 0, load(departure.means, 0) - revision)
+    store(departure.levels, 0, load(departure.levels, 0) - join(revision, revision, revision, 0.0))
+
+
+@kernel
+def loosen_scales(departure: Departure) -> None:
+    for band in range(BANDS):
+        departure.weights[band] = min(departure.weights[band], UNSURE**2)
 
 
 @inline
@@ -89,7 +110,9 @@ def choose_band(departure: Departure, expected: float) -> None:
     span = max(high - low, BANDS * LEARNT * departure.scale[EVENT]) + TINY
     band = int(min(BANDS * sqrt((expected - low) / span), BANDS - 1.0)) if low <= expected and span < inf else 0
     if band != departure.band:
-        _change_band(departure, band)
+        _change_band(departure, band, abs(expected - departure.expected))
+        even_out(departure)
+    departure.expected = expected
 
 
 @inline
@@ -114,14 +137,19 @@ def _learn(departure: Departure, gaps: Any, plain: Any, reach: Any) -> None:
 
 
 @inline
-def measure(departure: Departure, residual: float, blur: float, learning: bool, young: bool) -> Any:
-    """Take in a residual, and return the gauges. No error as small as `blur` means anything."""
+def measure(departure: Departure, residual: float, blur: float, dissent: float, learning: bool, young: bool) -> Any:
+    """Take in a residual, and return the gauges. No error as small as `blur` means anything.
+
+    `dissent` is how far the expectation itself may be out.
+    """
     band, doubts = departure.band, load(departure.doubts, 0)
     least = join(*WHITE) * (QUANTUM_SHARE * departure.ties[band] * departure.quantum)
     plain = greater(greater(departure.scales[band] * load(departure.shape, 0), least), blur)
     stirred = plain * (
         (1 + UNSURE / (departure.weights[band] + 1)) * (1 + STIR * max(departure.stir - 1, 0.0))
     )
+    departure.usual = max(lane(stirred, EVENT), lane(stirred, STANDING))
+    stirred = greater(stirred, join(0.0, 0.0, 0.0, dissent / DISSENT))
     # A gauge whose level is unknown is as far off as the standing one.
     scale = stirred + doubts * greater(lane(stirred, STANDING) - stirred / 2, 0.0)
     store(departure.scale, 0, scale)
@@ -134,7 +162,7 @@ def measure(departure: Departure, residual: float, blur: float, learning: bool, 
     store(departure.means, 0, means)
     store(departure.levels, 0, levels + rates * _cut(residual - levels, LEARNT * reach))
     store(departure.doubts, 0, where(doubts > 0.01, doubts - rates * doubts, 0.0))
-    if learning:
+    if learning and dissent < DISSENT * LEARNT * lane(plain, STANDING):
         _learn(departure, gaps, plain, reach)
     return gaps / scale
 

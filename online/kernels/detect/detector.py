@@ -7,7 +7,7 @@ from online.kernels.compiler.jit import inline, kernel
 from online.kernels.compiler.records import Count, Flag, Record
 from online.kernels.detect.baseline import Baseline, loosen
 from online.kernels.detect.course import NOISIER, TAKING_SHAPE, Course
-from online.kernels.detect.departure import Departure, follow_steps, forget_levels, forget_scales
+from online.kernels.detect.departure import Departure, follow_steps, forget_levels, loosen_scales
 from online.kernels.detect.expectation import Expectation
 from online.kernels.detect.incident import SETTLED, Alarm, Incident, finish
 from online.kernels.detect.lasting import Lasting, forget_change, forget_wandering
@@ -74,10 +74,11 @@ def close(detector: Detector, alarm: Alarm, outcome: int) -> None:
 
 
 @kernel
-def start_afresh(detector: Detector, alarm: Alarm) -> None:
+def settle(detector: Detector, alarm: Alarm) -> None:
+    """Learn the stream as it is now."""
     close(detector, alarm, SETTLED)
-    detector.ready = detector.expectation.count = 0
-    forget_scales(detector.departure)
+    detector.expectation.count = 0
+    loosen_scales(detector.departure)
     forget_wandering(detector.lasting)
     forget_season_levels(detector.expectation.season)
     loosen(detector.baseline)

@@ -92,6 +92,7 @@ def expect(
     season = expectation.season
     expectation.seasonal = season.ring.cells > 0 and clock.timed >= STEP_KNOWN and clock.step > 0
     expectation.at_edge = 0
+    season.revision = 0.0
     if not expectation.seasonal:
         return expectation.level
     if not isnan(time):  # else it counts in the slot of the event before
@@ -109,15 +110,10 @@ def expect(
 def excuse(expectation: Expectation, clock: Clock, value: float, expected: float) -> float:
     """What is expected, given that a schedule may run a little early or late."""
     season = expectation.season
-    plausible = min(max(value, expected + season.least), expected + season.most)
-    if not expectation.at_edge:
-        season.excused = 0.0
-        return plausible
-    nearest = min(max(value, min(season.low, plausible)), max(season.high, plausible))
-    season.excused = (
-        season.excused + clock.step if abs(nearest - plausible) > (season.high - season.low) / 2 else 0.0
-    )
-    return nearest if season.excused <= JITTER else plausible
+    nearest = min(max(value, season.low), season.high) if expectation.at_edge else expected
+    far = abs(nearest - expected) > max((season.high - season.low) / 2, season.dissent)
+    season.excused = season.excused + clock.step if far else 0.0
+    return nearest if season.excused <= JITTER else expected
 
 
 @inline

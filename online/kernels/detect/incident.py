@@ -4,11 +4,13 @@ from math import nan
 from typing import Annotated
 
 from online.kernels.compiler.jit import inline, kernel
-from online.kernels.compiler.records import Record, Vector
+from online.kernels.compiler.records import Flag, Record, Vector, Within
 
 EXCESS_LOSS, NOISE, SPIKE, INPUT, VERSION = 1, 2, 4, 8, 16  # bits
 KINDS = 5
 RECOVERED, SETTLED, EXPLAINED, REPLACED, WORSENED, IGNORED = range(1, 7)
+
+Kinds = Annotated[int, Within(0, 2**KINDS - 1)]
 
 
 class Alarm(Record):
@@ -21,22 +23,22 @@ class Alarm(Record):
     page_every: float  # events per false page; 0 outside a fleet, which sets it before each event
     number: int  # of the event in hand, among the user's rows
     time: float  # its own time; NaN without one
-    ignoring: int  # 1 if that time is to be ignored
-    firing: int  # a sum of kinds
-    paging: int
-    changed: int  # 1 until the step has told Python
+    ignoring: Flag  # 1 if that time is to be ignored
+    firing: Kinds  # a sum of kinds
+    paging: Kinds
+    changed: Flag  # 1 until the step has told Python
     fired: Annotated[Vector, KINDS]  # so far, by bit
 
 
 class Episode(Record):
-    kind: int  # 0 for none
+    kind: Annotated[int, Within(0, VERSION)]  # 0 for none
     fired_at: int
     start_time: float
     began: int  # the estimated onset
     began_time: float
-    pages: int
+    pages: Flag
     paged_at: int
-    revisions: int  # of its diagnosis
+    revisions: Flag  # 1 until it has been diagnosed again
     # At its worst so far. The severity is in any units that its owner can compare.
     severity: float
     observed: float
@@ -45,7 +47,7 @@ class Episode(Record):
     level_after: float = nan
     end: int
     end_time: float
-    outcome: int
+    outcome: Annotated[int, Within(0, IGNORED)]
     after: float  # where it settled
 
 

@@ -19,7 +19,7 @@ from online.kernels.detect.course import (
     worsens,
 )
 from online.kernels.detect.departure import BRIEF, EVENT, STANDING, is_climbing
-from online.kernels.detect.detector import Detector, close, matters, start_afresh
+from online.kernels.detect.detector import Detector, close, matters, settle
 from online.kernels.detect.expectation import accept, begin_anew
 from online.kernels.detect.incident import (
     EXCESS_LOSS,
@@ -91,7 +91,7 @@ def look_for_departure(detector: Detector, alarm: Alarm, clock: Clock, rare: boo
             course, FROZEN, alarm.number - detector.still, alarm.time - detector.still * clock.step, 0.0, 0.0
         )
         course.off, course.depth, course.value = detector.still, 0.0, detector.previous
-    if cause and (cause != NOISIER or departure.stir > STIRRED):
+    if cause and (cause != NOISIER or (departure.stir > STIRRED and departure.weights[departure.band] > 100)):
         # Large errors of either sign open one jump after another, until their cause is known.
         unsure = (
             course.cause == JUMP
@@ -186,7 +186,7 @@ def pursue(detector: Detector, alarm: Alarm, clock: Clock, residual: float) -> N
         return
     if has_settled(course, clock, detector.expectation.seasonal == 1):
         begin_anew(detector.expectation, clock, course.began_time)
-        start_afresh(detector, alarm)
+        settle(detector, alarm)
         return
     if worsens(course, clock, gap, value, 2 * detector.reach):
         finish(alarm, incident, WORSENED, 0.0)

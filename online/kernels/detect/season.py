@@ -30,13 +30,13 @@ FLAT, DAILY, ALIKE, WEEKLY = range(4)
 REACH = 2  # slots on either side, by which a schedule may be early or late
 WINDOW = 2 * REACH + 1
 JITTER = 600.0  # seconds for which being early or late explains a departure
-EDGE = 4.0  # usual errors from one slot to the next; more is the edge of a schedule
+EDGE = 5.0  # usual errors from one slot to the next; more is the edge of a schedule
+ONE_EDGE = 6.0
 ERROR_DAYS = 7.0  # over which candidates are compared: a weekend must count
 PLAUSIBLE = 0.02  # the least weight of a candidate
 PRIOR_SLOTS = 8.0
 LEEWAY = 2.0
-STALE = 0.1  # the share of its level that counts against a candidate
-SHARPNESS = 4.0
+STALE = 0.2  # the share of its level that counts against a candidate
 SMOOTHING = 0.5  # the share of a slot's expectation that comes from its neighbours, away from edges
 
 # A change of the clocks is heeded once it has explained so long, and adopted once it has explained a whole cycle.
@@ -58,13 +58,14 @@ class Season(Record):
     slope: float  # per slot
     low: float  # what is expected nearby, at an edge; else `value`
     high: float
-    least: float  # by how much a candidate that has done well expects less, or more
-    most: float
+    dissent: float  # how far from it a candidate that has done well may be
+    revision: float  # by which learning from the last slot moved the expectation
     known: Flag  # 1 if this slot has been seen on a day of this kind
     phase: float = 0.5  # where in its slot an event usually falls
     excused: float  # seconds in a row that jitter has explained
 
     window: Annotated[Matrix, WINDOW, 4]  # the candidates' medians around the slot
+    nearby: Annotated[Vector, WINDOW]  # their mixture
     levels: Annotated[Vector, 4]  # by which each median has lately been off
     sizes: Annotated[Vector, 4]  # each median's running mean
     errors: Annotated[Vector, 4]  # running means of |error|^1.5
@@ -86,6 +87,11 @@ def _medians(ring: Ring, slot: int) -> Any:
     weeks = gather(ring, slot, 7, False)
     weekly = median(ring, weeks, alike if weeks < 3 else nan)
     return join(nan, daily, alike, weekly)
+
+
+@inline
+def _most(lanes: Any) -> float:
+    return -least_of(0.0 - lanes)
 
 
 @inline
@@ -149,8 +155,6 @@ def _score(season: Season, mean: float, level: float, proportional: bool, rate: 
     weights = errors * jerks
     weights = weights * weights
     weights = weights * weights
-    if SHARPNESS > 5:
-        weights = weights * weights
     weights = where(weights > PLAUSIBLE * total_of(weights), weights, 0.0)
     store(season.weights, 0, weights / total_of(weights))
 
@@ -189,7 +193,10 @@ def close_slot(
         mean = season.sum / season.count
         write(season.ring, season.slot, mean)
         season.phase += (season.phase_sum / season.count - season.phase) / 4
+        medians = load(season.window[REACH], 0)
+        before = _mixed(season, medians, level, proportional)
         _score(season, mean, level, proportional, rate, limit)
+        season.revision = _mixed(season, medians, level, proportional) - before
         if not zoned and season.ring.per_day % 24 == 0 and season.weights[FLAT] < 0.5 and season.scored:
             _try_clock_change(season, mean, level, proportional, usual)
     season.sum = season.count = season.phase_sum = 0.0
@@ -207,25 +214,23 @@ def open_slot(season: Season, slot: int, level: float, proportional: bool, usual
         season.scored > 7 * ring.per_day or gather(ring, slot, 1, True) > 0
     )
 
-    earlier = _mixed(season, load(window[0], 0), level, proportional)
-    before = _mixed(season, load(window[1], 0), level, proportional)
-    value = _mixed(season, load(window[2], 0), level, proportional)
-    after = _mixed(season, load(window[3], 0), level, proportional)
-    later = _mixed(season, load(window[4], 0), level, proportional)
-    season.low = season.high = season.value = value
+    weights, nearby = load(season.weights, 0), season.nearby
+    plausible = weights > (0.0 if season.scored > ring.per_day else -1.0)
+    own = lows = highs = _predictions(season, load(window[REACH], 0), level, proportional)
+    for i in range(WINDOW):
+        predictions = _predictions(season, load(window[i], 0), level, proportional)
+        nearby[i] = level + total_of(weights * (predictions - level))
+        lows, highs = lesser(lows, predictions), greater(highs, predictions)
+    earlier, before, value, after, later = nearby[0], nearby[1], nearby[2], nearby[3], nearby[4]
+    season.dissent = max(_most(where(plausible, abs(own - value), 0.0)) - LEEWAY * usual, 0.0)
     jump = max(abs(before - earlier), abs(value - before), abs(after - value), abs(later - after))
-    if DAY / ring.per_day <= JITTER and jump > EDGE * usual:
-        season.low, season.high = (
-            min(earlier, before, value, after, later),
-            max(earlier, before, value, after, later),
-        )
-    elif DAY / ring.per_day <= JITTER:
-        season.value += SMOOTHING * ((earlier + before + after + later) / 4 - value)
-        season.low = season.high = season.value
-    others = _predictions(season, load(window[REACH], 0), level, proportional) - value
-    others = where(load(season.weights, 0) > 0.0, others, 0.0) if season.scored > ring.per_day else others
-    season.least = min(least_of(others) + LEEWAY * usual, 0.0)
-    season.most = max(-least_of(0.0 - others) - LEEWAY * usual, 0.0)
+    edge = max(jump, _most(where(plausible, highs - lows, 0.0)) / ONE_EDGE) > EDGE * usual
+    fine = DAY / ring.per_day <= JITTER
+    if fine and not edge:
+        value += SMOOTHING * ((earlier + before + after + later) / 4 - value)
+    season.low = season.high = season.value = value
+    if fine and edge:
+        season.low, season.high = least_of(where(plausible, lows, value)), _most(where(plausible, highs, value))
     # Flat beside a flat stretch, so that a step stays a step.
     season.slope = clip((after - before) / 2, min(abs(value - before), abs(after - value)))
 

@@ -17,7 +17,7 @@ GAUSSIAN_COMMON, GAUSSIAN_RARE = 2.06, 3.23
 # The growth of a gauge's logarithm for each decade: from that of Gaussian noise to that of heavy tails.
 LIGHTEST, HEAVIEST = 0.45, 0.7
 ALERT = 3.75
-REFRACTORY, MEANS_MARGIN = 30.0, 2.2
+REFRACTORY, TAIL, TAIL_MOST = 30.0, 1.5, 4.0
 CAUTION1, CAUTION2, CAUTION3 = 0.0, 0.0, 1.0
 MEMORY, PRIOR_EVENTS = 10000.0, 200.0
 OUTLIER_SHARE = 0.002  # where outliers are this common, a spike must stand out from them
@@ -46,7 +46,7 @@ def _decades(surprise: Surprise, gauge: float, which: int) -> float:
     if abs(gauge) <= rare:
         return 0.0
     growth = min(max(log(rare / surprise.common[which]), LIGHTEST), HEAVIEST)
-    decades = min(2 + log(abs(gauge) / rare) / growth, ALERT + log(abs(gauge) / ((MEANS_MARGIN if which else OUTLIER_MARGIN) * surprise.outlier[which])) / growth)
+    decades = min(2 + log(abs(gauge) / rare) / growth, ALERT + log(abs(gauge) / (max(OUTLIER_MARGIN, min(TAIL * surprise.outlier[which] / rare, TAIL_MOST)) * surprise.outlier[which])) / growth)
     decades = max(decades - (0.0, CAUTION1, CAUTION2, CAUTION3)[which], 2.0)
     return decades if gauge > 0 else -decades
 
