@@ -34,19 +34,23 @@ class _Sample(msgspec.Struct):
     x: dict[str, Any]
 
 
+def _struct(name: str, fields: list[Any], **options: Any) -> Any:
+    return msgspec.defstruct(name, fields, forbid_unknown_fields=True, gc=False, **options)
+
+
+def _object(members: Kinds) -> Any:
+    """The type of an object with these members, whose names need not be identifiers."""
+    names = {f"f{place}": name for place, (name, _) in enumerate(members)}
+    fields = [(field, kind | None) for field, (_, kind) in zip(names, members, strict=True)]
+    return _struct("Members", fields, rename=names)
+
+
 @lru_cache(maxsize=64)
-def _decoder(features: Kinds, optional: Kinds) -> msgspec.json.Decoder[Any]:
-    options: dict[str, Any] = {"forbid_unknown_fields": True, "gc": False}
-    names = {f"f{place}": name for place, (name, _) in enumerate(features)}
-    kinds = [(field, kind | None) for field, (_, kind) in zip(names, features, strict=True)]
-    x = msgspec.defstruct("Features", kinds, rename=names, **options)
-    fields: list[Any] = [
-        ("key", _Text),
-        ("y", float | None),
-        *optional,
-        ("x", x) if features else ("x", x, None),
-    ]
-    return msgspec.json.Decoder(msgspec.defstruct("Line", fields, **options))
+def _decoder(features: Kinds, shadows: Kinds, optional: Kinds) -> msgspec.json.Decoder[Any]:
+    fields: list[Any] = [("key", _Text), ("y", float | None), *optional]
+    fields += [("shadows", _object(shadows))] if shadows else []
+    fields += [("x", _object(features)) if features else ("x", _object(()), None)]
+    return msgspec.json.Decoder(_struct("Line", fields))
 
 
 def _kind(value: Any) -> type:
@@ -66,26 +70,29 @@ def read(body: bytes, lines: int) -> "ObservationColumns | None":
         return None
     try:
         first = msgspec.json.decode(body[: body.index(b"\n", 0, MAX_EVENT_BYTES)], type=dict[str, Any])
-        x = first.get("x", {})
-        if type(x) is not dict or len(x) > MAX_COLUMNS:
+        x, others = first.get("x", {}), first.get("shadows", {})
+        if any(type(members) is not dict or len(members) > MAX_COLUMNS for members in (x, others)):
             return None
         features = tuple((name, _kind(value)) for name, value in _without_nulls(x, body).items())
+        shadows = tuple((name, float) for name in others)
         kinds = _OPTIONAL | {"time": _kind(first.get("time"))}
         optional: Any = tuple((name, kind) for name, kind in kinds.items() if name in first)
-        rows = _decoder(features, optional).decode_lines(body)
-        return ObservationColumns(rows, features, dict(optional)) if len(rows) == lines else None
+        rows = _decoder(features, shadows, optional).decode_lines(body)
+        return ObservationColumns(rows, features, shadows, dict(optional)) if len(rows) == lines else None
     except (ValueError, RecursionError):
         return None
 
 
 class ObservationColumns:
-    def __init__(self, rows: list[Any], features: Kinds, optional: dict[str, type]) -> None:
+    def __init__(self, rows: list[Any], features: Kinds, shadows: Kinds, optional: dict[str, type]) -> None:
         def column(name: str) -> list[Any]:
             return list(map(attrgetter(name), rows))
 
         self.keys, self.x = column("key"), _table(column("x"), features)
         self.columns: dict[str, Any] = {name: column(name) for name in ("y", *optional) if name != "id"}
         self.columns["y"] = np.array(self.columns["y"], np.float64)  # which takes None as NaN
+        if shadows:
+            self.columns["shadows"] = _table(column("shadows"), shadows)
         self.digests = list(map(digest_of, self.keys, column("id"))) if "id" in optional else []
         if optional.get("time") is bool:
             raise ValueError("not a time")

@@ -22,11 +22,8 @@ async def answer(kind: str, key: str, body: bytes, fleet: Fleet) -> Any:
 def _correct(
     fleet: Fleet, key: str, prediction: float, x: Any = None, time: Any = None, level: float = 0.9
 ) -> Prediction:
-    with fleet.lock:
-        return {
-            "prediction": fleet.correct(key, x, prediction, time),
-            "interval": fleet.correct_interval(key, x, prediction, level, time),
-        }
+    corrected, lower, upper = fleet.correction(key, x, prediction, time, level)
+    return {"prediction": corrected, "interval": (lower, upper)}
 
 
 def _forecast(

@@ -142,9 +142,7 @@ class Bucket:
         keys, y, given, versions = (_column(rows, name) for name in ("key", "y", "given", "version"))
         shadows = {name: _column(rows, f"shadow{place}") for place, name in enumerate(self.job.shadows)}
         try:
-            return self.fleet.score_with_alerts(
-                keys, X, y, given, times, versions, **({"shadows": shadows} if shadows else {})
-            )
+            return self.fleet.score_with_alerts(keys, X, y, given, times, versions, shadows or None)
         except CapacityError as error:
             advice = f"Spark keeps at most {MAX_BYTES:,} bytes for a bucket; past that, use more buckets"
             raise CapacityError(f"a bucket is full: {error}. {advice}") from None

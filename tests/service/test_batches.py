@@ -58,6 +58,7 @@ def test_a_retried_batch_counts_once(server, size):
         lambda rng, n: {"x": {"a": rng.random() if n % 3 else None, "none": None}, "y": n % 7 or None},
         lambda rng, n: {"x": {"city": rng.choice("pq") if n % 9 else None, "on": n % 3 == 0 or None}},
         lambda rng, n: {"time": (1_767_225_600 + 60 * n) * 1000 ** (n % 4)},
+        lambda rng, n: {"prediction": rng.random(), "shadows": {"a b": rng.random(), "c": n % 2 or None}},
         lambda rng, n: {"time": f"2026-01-{1 + n // 24:02}T{n % 24:02}:00:00+02:00"},
         lambda rng, n: {
             "x": {"a": rng.random()},
