@@ -56,7 +56,7 @@ def test_streams_may_have_different_features():
     assert fleet.report("b").coefficients["x"] == pytest.approx(3)
 
 
-@pytest.mark.parametrize("limit", [{"max_streams": 3}, {"max_bytes": 70_000}])
+@pytest.mark.parametrize("limit", [{"max_streams": 3}, {"max_bytes": 150_000}])
 def test_a_full_fleet_refuses_the_whole_batch_and_evicts_nothing(limit):
     fleet = Fleet(**limit)
     fleet.observe_many(["a", "b"], np.ones((2, 1)), [1, 2])
