@@ -137,13 +137,15 @@ class Checker:
         if len(words) != plan.words or (words.view(np.int64)[plan.span_positions] != plan.span_values).any():
             raise ValueError("a record does not have the shape that its header gives")
         if self._limits is None:
+            found = [(path, find(self._record(words), path)) for path in self._relations]
+            self._parts = [(path, type(part), part.start) for path, part in found if part]
             self._limits = list(self._gather())
         for dtype, indices, lowest, highest in self._limits:
             values = words.view(dtype)[indices]
             if not ((lowest <= values) & (values <= highest)).all():
                 raise ValueError(next(self._faults(words)))
-        for path in self._relations:
-            if (part := find(self._record(words), path)) and not part.is_sound(self._sizes):
+        for path, part, start in self._parts:
+            if not part(words, start).is_sound(self._sizes):
                 raise ValueError(f"the fields of {path.rstrip('.') or 'a record'} contradict each other")
 
     def _gather(self) -> Iterator[tuple[Any, ...]]:

@@ -1,26 +1,26 @@
 """The state at one place in the log, written a slice at a time while commands go on changing it.
 
-A stream is one record, which later checkpoints share until the stream changes. One that is about to change
-before its turn is copied first. The rest is a few lists, cut into records. The root record names them all.
+A stream is one record, which later checkpoints share until the stream changes. It holds the whole stream, or
+a patch to an earlier record that does. A stream that is about to change before its turn is copied first. The
+rest is a few lists, cut into records. The root record names them all.
 """
 
 import json
 from collections.abc import Iterator
 from functools import cache
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 from msgspec import msgpack
 from msgspec.structs import asdict
 
 from online.features.packing import Workspace
-from online.kernels.compiler.records import aligned_copy
 from online.kernels.stream import Stream
 from online.state.codec import Decoder
 from online.storage.database import Database, Row
 from online.storage.ids import RecentIds
 from online.storage.losses import Losses
+from online.storage.patches import Base, apply_patch, patch_of, words_of
 from online.storage.state import State
 from online.tracking import saving
 from online.tracking.fleet.contents import read_contents
@@ -35,6 +35,17 @@ _DISPENSABLE = {
     "the streams' labels": ("labelled", "labels"),
     "the ids that make a retry count once": ("ids",),
 }
+
+
+class Saved(NamedTuple):
+    """A stream's record."""
+
+    shape: str
+    extras: str
+    words: bytes
+    history: bytes | None = None
+    base: int | None = None  # the record that `words` patch
+    changed: bytes = b""
 
 
 class Checkpoint:
@@ -53,7 +64,12 @@ class Checkpoint:
         state.saved = {key: saved.get(key) or self._waiting[key][0] for key in roster.keys}
         state.rescue = self._rescue
         records = list(state.saved.values())
-        self.records = {self.root, *records}
+        state.bases = {key: state.bases[key] for key in roster.keys if key in state.bases}
+        self.records = {
+            self.root,
+            *records,
+            *(base.number for key, base in state.bases.items() if key in saved),
+        }
         contents = asdict(fleet.contents())
         lists = {name: items for name, items in contents.items() if isinstance(items, list)}
         self._header = {
@@ -83,6 +99,7 @@ class Checkpoint:
         state.rescue = None
         if not complete:
             state.saved = {key: number for key, number in state.saved.items() if number < self.root}
+            state.bases = {key: base for key, base in state.bases.items() if base.number < self.root}
 
     def _rescue(self, key: str) -> None:
         if waiting := self._waiting.pop(key, None):
@@ -94,8 +111,21 @@ class Checkpoint:
         if case not in self._shapes:
             self._shapes[case] = json.dumps(saving.describe(tracker))
         extras = json.dumps(tracker.dump())
-        recorder, words = self._state.fleet.recorder, state.words.astype("<f8", copy=False).data
-        return number, msgpack.encode((self._shapes[case], extras, words, recorder and recorder.dump(key)))
+        recorder, bases = self._state.fleet.recorder, self._state.bases
+        shape, history, now = (
+            self._shapes[case],
+            recorder and recorder.dump(key),
+            Base.of(number, state.words),
+        )
+        if patch := patch_of(state.words, now, bases.get(key)):
+            self.records.add(bases[key].number)
+            return number, msgpack.encode(
+                Saved(shape, extras, patch[1], history, bases[key].number, patch[0])
+            )
+        bases[key] = now
+        return number, msgpack.encode(
+            Saved(shape, extras, state.words.astype("<f8", copy=False).tobytes(), history)
+        )
 
     def _write_lists(self, **lists: list[Any]) -> Iterator[Row]:
         parts: dict[str, list[int]] = {name: [] for name in lists}
@@ -117,7 +147,8 @@ def verify(database: Database) -> int:
         for part in parts:
             items = _read(database, part)
             for number in items if name == "records" else ():
-                database.read("records", number)
+                if base := Saved(*_read(database, number)).base:
+                    database.read("records", base)
     return header["position"]
 
 
@@ -134,14 +165,17 @@ def restore(database: Database, root: int, kind: type[Fleet], losses: Losses) ->
         contents = read_contents(header | header["totals"] | lists, fields["served"])
         decoder, workspace = Decoder(Stream, fields["stream"]), Workspace()
         shape_of = cache(lambda text: saving.Shape(decoder, **json.loads(text)))
-        trackers, histories = {}, {}
+        trackers, histories, bases = {}, {}, {}
         for key, number in zip(contents.keys, lists["records"], strict=True):
             with losses.allowing(f"what the stream {key!r:.100} had learnt"), saving.refusing_damage(name):
-                shape, extras, words, *history = _read(database, number)
-                words = aligned_copy(np.frombuffer(words, "<f8"))
-                trackers[key] = shape_of(shape).restore(words, json.loads(extras), workspace)
-                if any(history):
-                    histories[key] = history[0]
+                saved = Saved(*_read(database, number))
+                words = words_of((Saved(*_read(database, saved.base)) if saved.base else saved).words)
+                bases[key] = Base.of(saved.base or number, words)
+                if saved.base:
+                    apply_patch(words, saved.changed, saved.words)
+                trackers[key] = shape_of(saved.shape).restore(words, json.loads(saved.extras), workspace)
+                if saved.history:
+                    histories[key] = saved.history
         if len(trackers) < len(set(contents.keys)):
             contents.keep_only(trackers)
 
@@ -152,7 +186,9 @@ def restore(database: Database, root: int, kind: type[Fleet], losses: Losses) ->
         state.counts.update(header["counts"])
         if decoder.is_current:  # or the next checkpoint must write every stream anew
             state.saved = dict(zip(lists["keys"], lists["records"], strict=True))
-        return state, header["position"], {root, *chain(lists["records"], *header["lists"].values())}
+            state.bases = bases
+        used = (base.number for base in bases.values())
+        return state, header["position"], {root, *chain(lists["records"], used, *header["lists"].values())}
 
 
 def _read_lists(database: Database, parts: dict[str, list[int]], losses: Losses) -> dict[str, list[Any]]:

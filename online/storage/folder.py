@@ -78,7 +78,7 @@ def salvage(folder: Path, parse: Parse, kind: type[Fleet]) -> tuple[list[str], i
         database.create(new := folder / "restored.db")
         with closing(Database(new)) as sound, sound.explaining():
             sound.begin_writing(fsync=True)
-            state.saved = {}
+            state.saved, state.bases = {}, {}
             Upkeep(sound, 0, set(), 0).checkpoint_now(state)
         return losses.found, len(state.fleet), _swap(folder, new)
 

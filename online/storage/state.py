@@ -9,6 +9,7 @@ import msgspec
 
 from online.kernels.event import Served
 from online.storage.ids import RecentIds
+from online.storage.patches import Base
 from online.tracking.fleet.fleet import Fleet
 
 
@@ -30,6 +31,7 @@ class State:
         self.counts: Counter[str] = Counter()
         self.now: float | None = None  # when the commands being applied were logged
         self.saved: dict[str, int] = {}  # the record of each stream that has not changed since a checkpoint
+        self.bases: dict[str, Base] = {}  # the last whole record of each stream
         self.rescue: Callable[[str], None] | None = None  # of a checkpoint that is under way
         self.receipt = Receipt()  # of the command being applied
         self.served: dict[tuple[str, str], deque[Any]] | None = None  # in a replay, from its first receipt

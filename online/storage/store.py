@@ -10,6 +10,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from online.state.archive import DamageError, StateError
 from online.storage import database, journal
 from online.storage import folder as folders
@@ -18,6 +20,7 @@ from online.storage.ids import RecentIds
 from online.storage.journal import Command, Entry, Group, Parse, Settled
 from online.storage.losses import Losses
 from online.storage.mark import Marker, read_mark
+from online.storage.patches import Base
 from online.storage.replay import recover
 from online.storage.state import State
 from online.storage.upkeep import Upkeep
@@ -90,6 +93,7 @@ class Store:
                 self.database.begin_writing(fsync)
                 if changed or not records or self.database.version < database.FORMAT_VERSION:
                     self.upkeep.checkpoint_now(self.state)
+            Base.of(0, np.zeros(0))  # so that no checkpoint waits for the compiler
             self._marker = opened.enter_context(closing(Marker(folder)))
             self._marker.write(self._settled(), mark.time)
             self.close = opened.pop_all().close

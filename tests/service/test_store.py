@@ -191,7 +191,7 @@ def test_restored_streams_are_aligned_as_new_ones_are(used):
 
 
 def test_the_database_and_the_replay_stay_bounded(tmp_path):
-    store, sizes = open_store(tmp_path, checkpoint_bytes=100_000), []
+    store, sizes = open_store(tmp_path, checkpoint_bytes=100_000, model="regression"), []
     batch = ndjson({"key": f"k{n % 5}", "x": {"a": n}, "y": n % 11} for n in range(500)).encode()
 
     def measure():
@@ -200,7 +200,7 @@ def test_the_database_and_the_replay_stay_bounded(tmp_path):
     drive(store, [("events", "", batch)] * 1500, measure)
     assert 1500 * len(batch) > 25_000_000
     assert max(size for size, _ in sizes) < 2_000_000
-    assert max(log for _, log in sizes) < 300_000
+    assert max(log for _, log in sizes) < 2 * store.state.fleet.nbytes
 
 
 def test_a_checkpoint_rewrites_only_the_streams_that_changed(tmp_path):
@@ -209,6 +209,18 @@ def test_a_checkpoint_rewrites_only_the_streams_that_changed(tmp_path):
     drive(open_store(tmp_path), [("observe", "b", b'{"y": 2}')])
     after = recovered(tmp_path).saved
     assert [before[key] == after[key] for key in "abc"] == [True, False, True]
+
+
+def test_a_checkpoint_writes_only_the_part_of_a_stream_that_changed(tmp_path):
+    def lines(rows):
+        return ndjson({"key": "k", "y": n % 11, "time": 60 * n} for n in rows).encode()
+
+    drive(open_store(tmp_path), [("events", "", lines(range(3000)))])
+    for start in (3000, 3010, 3020):
+        drive(store := open_store(tmp_path), [("events", "", lines(range(start, start + 10)))])
+        with closing(open_store(tmp_path)) as again:
+            assert whole(again.state) == whole(store.state)
+            assert again.database.sizes("records")[again.state.saved["k"]] < again.state.fleet.nbytes / 3
 
 
 def test_ids_are_remembered_for_the_window_and_no_longer_than_needed():

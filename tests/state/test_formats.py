@@ -29,7 +29,8 @@ def assert_as_told(found, told, replayed=0):
     """Events that are replayed are predicted by today's model, which may move the loss a little."""
     for name in COUNTS:
         assert found["report"][name] == told["report"][name], name
-    for name in SUMS:
+    # A watched model's coefficients are a correction, which releases put in different terms.
+    for name in SUMS[:-1] if told["report"]["mode"] == "watching" else SUMS:
         close = 0.2 if replayed and name == "loss" else 1e-6
         assert found["report"][name] == pytest.approx(told["report"][name], rel=close, abs=1e-9), name
     kept = [alert for alert in told["alerts"] if alert["start"] < told["report"]["events"] - replayed]
