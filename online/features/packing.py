@@ -12,13 +12,14 @@ import numpy as np
 from online.features.schema import MAX_COLUMNS, Schema, is_coded
 from online.features.series import Indices
 from online.kernels.compiler.lanes import LANES
-from online.kernels.event import CONTEXT, GRIDS, NEIGHBOURS, Event
+from online.kernels.event import CONTEXT, GRIDS, NEIGHBOURS, NUMBER_TYPES, Event
 
 Fields: TypeAlias = tuple[Hashable, ...]
 # What the kernels may read from a dict by themselves: the columns of its features, all numeric, and their names.
 Plan: TypeAlias = tuple[Indices, Fields]
 NO_PLAN: Plan = np.zeros(1, np.int64), (object(),)  # no dict matches it
 
+_PLAIN_TYPES, _TYPE_ADDRESSES = frozenset(NUMBER_TYPES), np.array([id(kind) for kind in NUMBER_TYPES])
 _EVENT_START = 8 * Event.FIELDS["y"].offset
 
 
@@ -48,6 +49,7 @@ class Workspace:
     def fit(self, width: int) -> None:
         if width > self.width:
             event = Event.allocate(width=width, inputs=CONTEXT + width, grids=GRIDS, neighbours=NEIGHBOURS)
+            event.number_types[:] = _TYPE_ADDRESSES
             if self.width:
                 event.copy_from(self.event)
             self.event, self.words, self.width = event, event.words, width
@@ -80,9 +82,10 @@ class Pattern:
             return None
         try:
             known = _known_levels(self, schema, self.levels(x))
-            if known is None:
+            given, numbers = np.nan if given is None else given, self.numbers(x)
+            if known is None or not _PLAIN_TYPES.issuperset(map(type, (y, given, *numbers))):
                 return None
-            workspace.pack(y, np.nan if given is None else given, time, *self.numbers(x), *known[1])
+            workspace.pack(y, given, time, *numbers, *known[1])
         except (KeyError, TypeError, OverflowError, struct.error):
             return None
         return known[0]

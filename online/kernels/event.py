@@ -3,12 +3,27 @@
 from math import nan
 from typing import Annotated
 
+import numpy as np
+
 from online.kernels.compiler.records import Integers, Record, Vector
 
 MEMBERS = 8  # of the linear blend
 CONTEXT = 4  # inputs of the nonlinear member that are not features
 GRIDS = 128
 NEIGHBOURS = 128  # rows that it recalls while asleep
+NUMBER_TYPES = (
+    float,
+    int,
+    np.float64,
+    bool,
+    np.int64,
+    np.float32,
+    np.int32,
+    np.bool_,
+    np.int16,
+    np.int8,
+    np.uint8,
+)
 
 
 class Served(Record):
@@ -42,6 +57,7 @@ class Event(Record):
     fresh_members: Annotated[Vector, MEMBERS]  # as they stand when the label comes
     fresh_context: Annotated[Vector, CONTEXT]
     served: Served
+    number_types: Annotated[Integers, len(NUMBER_TYPES)]  # their addresses in this process
     loss: float
     lower: float  # the ends of the 90% interval around what was served
     upper: float

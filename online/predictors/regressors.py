@@ -24,7 +24,7 @@ from online.predictors.upkeep import make_room
 
 _NO_TARGETS = np.empty(0)
 _PLAIN = Encoding()
-_MEMORIES = {kernels.ADAPTIVE: 128.0, kernels.CORRECTIONS: 256.0}
+_ADAPTIVE_MEMORY = 128.0
 
 
 def new_state(
@@ -35,7 +35,7 @@ def new_state(
         raise ValueError(f"alpha must be between 1 and 2, not {alpha!r}")
     sizes = {"width": int(intercept), "rows": 0}
     model = Predictor.allocate(**sizes)
-    memory = _MEMORIES.get(kind, memory)
+    memory = _ADAPTIVE_MEMORY if kind == kernels.ADAPTIVE else memory
     model.kind, model.alpha, model.recent.memory = kind, alpha, memory
     model.runs_long = kind not in (kernels.MEAN, kernels.RECENT_FIT)
     model.runs_recent = memory > 0

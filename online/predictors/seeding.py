@@ -4,7 +4,7 @@ import numpy as np
 
 from online.kernels.linear.columns import OPENING_EVENTS
 from online.kernels.linear.opening import STEPS
-from online.kernels.predict.predictor import Predictor, move_floor
+from online.kernels.predict.predictor import CORRECTIONS, Predictor, move_floor
 from online.state.upgrades import Old, upgrade
 
 
@@ -13,6 +13,8 @@ def seed(model: Predictor, old: Old) -> None:
     if "lowest" in old:
         model.lowest = model.floor = old["lowest"]
         model.highest = old["highest"]
+    if model.kind == CORRECTIONS:
+        model.runs_recent = 0
     columns = model.columns
     if columns.count:
         move_floor(model)

@@ -119,7 +119,7 @@ def forecast(model: Predictor, event: Event) -> float:
 @inline
 def _learn_recent(model: Predictor, event: Event, target: float) -> None:
     long, recent = model.long, model.recent
-    if model.kind >= ADAPTIVE:
+    if model.kind == ADAPTIVE:
         recent.memory = max(recent.memory, MEMORY_PER_PARAMETER * recent.rank)
         if long.leverage > WILD_LEVERAGE and long.count > 4 * long.rank:
             # An outlier in a feature blinds the long fit to it for good. The recent fit is the way back.
