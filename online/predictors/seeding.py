@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from online.kernels.ledger.ledger import Ledger
 from online.kernels.linear.columns import OPENING_EVENTS
 from online.kernels.linear.opening import STEPS
 from online.kernels.predict.predictor import CORRECTIONS, Predictor, move_floor
@@ -21,3 +22,16 @@ def seed(model: Predictor, old: Old) -> None:
         columns.reach[:] = np.abs([columns.row, columns.step, columns.total / columns.count]).max(axis=0)
         # Its first values are long past, and later ones must not make it start over.
         model.opening.target[STEPS] = model.opening.features[:, STEPS] = OPENING_EVENTS + 1
+
+
+def _ledger_sizes(old: Old) -> dict[str, int]:
+    width = max(old.sizes["width"], 1)
+    return {
+        "squares_width": width * (old["ledger.alpha"] < 2),
+        "ledger_width": width * old["ledger.separate"],
+    }
+
+
+@upgrade(Ledger, 1, sizes=_ledger_sizes)
+def keep_ledger(ledger: Ledger, old: Old) -> None:
+    """Only its sizes are new."""

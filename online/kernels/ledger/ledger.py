@@ -1,5 +1,6 @@
 """The running sums behind a Report. They count from the end of warm-up, which cancels the papers' |Ω|."""
 
+from collections.abc import Mapping
 from math import log
 from typing import Annotated
 
@@ -18,12 +19,17 @@ class Ledger(Record):
     floor: float  # what the recursion has added to L̂ since
     log_growth: float  # ln(det G_n / det G_m) = log_growth + ln(1 + growth)
     growth: float
-    squares: Fit  # α < 2: the unweighted G
+    squares: Annotated[Fit, {"width": "squares_width"}]  # α < 2: the unweighted G
 
     # The floor is the model's long fit, unless that has another α or events that the ledger has not seen.
     separate: Flag
-    fit: Fit
+    fit: Annotated[Fit, {"width": "ledger_width"}]
     sample: Annotated[Sample, {"rows": "ledger_rows"}]
+
+    def is_sound(self, sizes: Mapping[str, int]) -> bool:
+        """The two fits take no room where they are not used."""
+        needed = {"squares_width": self.alpha < 2, "ledger_width": self.separate}
+        return all(sizes.get(name, 0) >= max(sizes["width"], 1) for name in needed if needed[name])
 
 
 @inline
