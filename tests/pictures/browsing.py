@@ -13,7 +13,7 @@ from online.export.html import write_report
 from online.export.recording import RecordingFleet
 from tests.service.harness import environment
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=20_000)
 
 CHARTS = ("target", "regret", "recent", "radii", "coefficients")
 KEY = '</script><img src=x onerror=alert(1)> "a/b" #&é'
@@ -34,7 +34,7 @@ def run_report(folder, file, *flags):
 
 def metric(rows, key="requests", step="1min", seed=0):
     """A steady 50, with noise."""
-    y = np.random.default_rng(seed).normal(50, 1, rows).round(2)
+    y = np.random.default_rng(seed).uniform(48, 52, rows).round(2)
     return pd.DataFrame({"key": key, "time": pd.date_range(START, periods=rows, freq=step), "y": y})
 
 
@@ -117,7 +117,7 @@ def drag(page, start, stop):
 
 
 def until(page, condition):
-    for _ in range(600):
+    for _ in range(200):
         if condition():
             return
         page.wait_for_timeout(100)

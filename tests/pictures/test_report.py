@@ -213,7 +213,7 @@ def test_y_fits_a_dragged_range_and_a_double_click_on_any_chart_resets_all(visit
     assert axis_range(page, axis="y")[0] < 5
     drag(page, spot(page, 0.2), spot(page, 0.4))
     low, high = axis_range(page, axis="y")
-    assert 40 < low < 48 < 52 < high < 60
+    assert 40 < low < 48.5 < 51.5 < high < 60
     assert len({tuple(axis_range(page, chart)) for chart in CHARTS}) == 1
     page.wait_for_timeout(400)  # or the drag would count as the first of the clicks
     page.mouse.dblclick(*spot(page, 0.5, "regret"), delay=20)

@@ -49,7 +49,10 @@ function followPointer(node) {
   node.on("plotly_relayout", (change) => {
     if ("xaxis.range[0]" in change) setTimeout(zoomTo, 0, [change["xaxis.range[0]"], change["xaxis.range[1]"]].map(unplace));
   });
-  node.on("plotly_doubleclick", () => setTimeout(MOVES.reset));
+  // Plotly counts a tap twice, as a touch and as the click that follows it.
+  let byTouch = false;
+  node.addEventListener("pointerdown", ({ pointerType }) => (byTouch = pointerType === "touch"), true);
+  node.on("plotly_doubleclick", () => byTouch || setTimeout(MOVES.reset));
 }
 
 byId("zoom").addEventListener("click", ({ target }) => MOVES[target.closest("button")?.name]?.());

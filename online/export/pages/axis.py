@@ -13,10 +13,14 @@ from online.kernels.trace import ROW, TIME
 WILD = 180 * DAY  # from all the others, or more than they span
 
 
-def listed(values: Any, digits: int = 5) -> list[float | None]:
-    """For JSON, which has no NaN or infinity: a chart leaves a gap at null. A narrow range gets more digits."""
+def listed(values: Any, digits: int = 5, like: Vector | None = None) -> list[float | None]:
+    """For JSON, which has no NaN or infinity: a chart leaves a gap at null.
+
+    They get more digits if their range, or that of the values that they are `like`, is narrow.
+    """
     values = np.asarray(values, float)
-    known = values[np.isfinite(values)]
+    like = values if like is None else like
+    known = like[np.isfinite(like)]
     if len(known) and (spread := np.ptp(np.quantile(known, [0.1, 0.9])) or np.ptp(known)):
         digits = min(digits + int(np.log10(max(np.abs(np.median(known)) / spread, 1))), 15)
     elif len(known):

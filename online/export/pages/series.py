@@ -48,9 +48,9 @@ def events_of(points: Matrix, axis: Axis) -> dict[str, Any]:
     return {
         "x": np.insert(x, breaks, (x[breaks - 1] + x[breaks]) / 2).astype(int).tolist(),
         "value": listed(columns[trace.VALUE], VALUE_DIGITS),
-        "expected": listed(columns[trace.EXPECTED], 4),
-        "lower": listed(columns[trace.BAND_LOWER], 4),
-        "upper": listed(columns[trace.BAND_UPPER], 4),
+        "expected": listed(columns[trace.EXPECTED], 4, columns[trace.VALUE]),
+        "lower": listed(columns[trace.BAND_LOWER], 4, columns[trace.VALUE]),
+        "upper": listed(columns[trace.BAND_UPPER], 4, columns[trace.VALUE]),
     }
 
 
