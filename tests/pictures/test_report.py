@@ -86,7 +86,7 @@ def test_a_gap_is_told_and_breaks_the_line(visit, tmp_path):
     )
     value = drawn(page, "value")["2026-03-08 06:00":"2026-03-10 08:00"]
     assert value.isna().tolist() == [False, True, False]
-    expect(page.locator("#target .scatterlayer .trace").last.locator("path.js-line")).to_have_count(2)
+    expect(page.locator("#target .scatterlayer .trace").nth(2).locator("path.js-line")).to_have_count(2)
 
 
 def test_an_alert_just_after_a_gap_has_its_own_time(visit, tmp_path):
