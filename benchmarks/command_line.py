@@ -20,7 +20,7 @@ VW = [sys.executable, "-m", "vowpalwabbit"]
 
 
 def write_rows(folder, rows):
-    """The same rows as CSV and in Vowpal Wabbit's text format, and the first thousand as CSV."""
+    """The same rows as CSV and in Vowpal Wabbit's text format, and the first 10,000 as CSV."""
     import numpy as np
     import polars as pl
 
@@ -35,7 +35,7 @@ def write_rows(folder, rows):
             line = pl.format("{} |" + "".join(f" {name}:{{}}" for name in names), "y", *names)
             frame.select(line).write_csv(vw, include_header=False, quote_style="never")
             if start == 0:
-                frame.head(1000).write_csv(folder / "small.csv")
+                frame.head(10_000).write_csv(folder / "small.csv")
 
 
 def measure(command):
@@ -71,13 +71,15 @@ def main():
         commands = {
             "online --help": [*ONLINE, "--help"],
             "online run --help": [*ONLINE, "run", "--help"],
-            "online run, 1,000 rows": [*ONLINE, "run", f"{folder}/small.csv", "--target", "y"],
+            "online run, 10,000 rows": [*ONLINE, "run", f"{folder}/small.csv", "--target", "y"],
+            "importing river": [sys.executable, "-c", "import river.linear_model, river.drift"],
             "online run": [*ONLINE, "run", f"{folder}/rows.csv", "--target", "y", "--json"],
             "Vowpal Wabbit": [*VW, "--data", f"{folder}/rows.vw", "--progress", "1000000000"],
         }
         os.environ["NUMBA_CACHE_DIR"] = f"{folder}/kernels"
-        first = measure(commands["online run, 1,000 rows"])[0]
+        first = measure(commands["online run, 10,000 rows"])[0]
         measure([*VW, "--version"])
+        measure(commands["importing river"])
         rounds = [
             {name: measure(command) for name, command in commands.items()} for _ in range(options.repeats)
         ]
@@ -92,13 +94,17 @@ def main():
     print(
         f"{options.rows:,} rows, {FEATURES} features, {os.cpu_count()} cores, the best of {options.repeats} runs"
     )
-    print(f"{'':<26}{'seconds':>9}{'CPU seconds':>13}{'peak MB':>9}")
+    print(f"{'':<28}{'seconds':>9}{'CPU seconds':>13}{'peak MB':>9}")
     for name, (seconds, cpu, megabytes, _) in best.items():
-        print(f"{name:<26}{seconds:>9.2f}{cpu:>13.2f}{megabytes:>9.0f}")
+        print(f"{name:<28}{seconds:>9.2f}{cpu:>13.2f}{megabytes:>9.0f}")
     print(f"The first run, which compiles: {first:.1f} s (target 30 s)")
+    start = best["online run, 10,000 rows"][0] / best["importing river"][0]
+    print(
+        f"10,000 rows against importing river's linear_model and drift: {start:.2f}× the time (target at most 1×)"
+    )
     ours, theirs = best["online run"], best["Vowpal Wabbit"]
     print(
-        f"Speed against Vowpal Wabbit: {theirs[0] / ours[0]:.2f}× (target 1×); {theirs[1] / ours[1]:.2f}× in CPU time"
+        f"Speed against Vowpal Wabbit: {theirs[0] / ours[0]:.2f}× (target 2×); {theirs[1] / ours[1]:.2f}× in CPU time"
     )
 
 

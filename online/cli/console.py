@@ -3,27 +3,19 @@
 import logging
 import sys
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Any
 
-from online.cli.episodes import Episodes
+from online.cli.episodes import Episodes, place
 from online.cli.loop import Notice, Sink
 from online.cli.summary import input_lines
 from online.cli.wording import printable
 from online.sources.base import Batch, Source
 from online.sources.live import LiveSource
-from online.tracking.alerts.model import Alert
-from online.tracking.report.words import moment
 from online.tracking.tracker import Scores
 
 
 def say(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
-
-
-def _place(alert: Alert, time: datetime | None, line: int | None, event: int) -> str:
-    places = [moment(time)] if time and alert.timed else []
-    return ", ".join(places + ([f"line {line:,}"] if line else [])) or f"event {event:,}"
 
 
 class _Saying(logging.Handler):
@@ -77,11 +69,13 @@ class Console(Sink):
             alert = notice.alert
             if alert.end is None:  # it may have fired earlier, and only now page or have another cause
                 line = self._episodes.latest.get((notice.key, alert.kind, alert.start), notice).line
-                verb, place = "FIRING", _place(alert, alert.start_time, line, alert.start)
-                place += ", and pages" if alert.pages else ", and does not page"
+                verb, where = (
+                    "FIRING",
+                    f"{place(alert, line)}, and {'pages' if alert.pages else 'does not page'}",
+                )
             else:
-                verb, place = "ENDED", _place(alert, alert.end_time, notice.line, alert.end)
-            say(f"{verb} {alert.kind} in {notice.key} at {place}. {alert.message}")
+                verb, where = "ENDED", place(alert, notice.line, of_end=True)
+            say(f"{verb} {alert.kind} in {notice.key} at {where}. {alert.message}")
 
     def _news(self, batch: Batch, notices: Sequence[Notice]) -> list[Notice]:
         """An alert from history is news only if it outlasts its stream's first live event."""

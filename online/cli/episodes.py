@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from online.cli.loop import Notice, Sink
 from online.cli.wording import counted
 from online.sources.base import Batch
+from online.tracking.alerts.model import Alert
+from online.tracking.alerts.wording import moment
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.fleet.overview import overview
 from online.tracking.report.verdict import worth_telling
-from online.tracking.report.words import Episode
 from online.tracking.tracker import Scores
 
 KEPT_ALERTS = 10_000
@@ -47,7 +47,7 @@ class Episodes(Sink):
                 self.pages += 1
                 self.any_current_page |= not notice.history
             line = self.latest[name].line if name in self.latest else None if before else notice.line
-            self.latest[name] = replace(notice, line=line)
+            self.latest[name] = notice._replace(line=line)
             if len(self.latest) > KEPT_ALERTS:
                 del self.latest[next(iter(self.latest))]
 
@@ -58,7 +58,7 @@ class Episodes(Sink):
         for key in {notice.key for notice in self.latest.values() if notice.alert.end is None}:
             for alert in self._fleet.alerts(key) if key in self._fleet else ():
                 if notice := self.latest.get((key, alert.kind, alert.start)):
-                    self.latest[key, alert.kind, alert.start] = replace(notice, alert=alert)
+                    self.latest[key, alert.kind, alert.start] = notice._replace(alert=alert)
 
     def as_json(self) -> list[dict[str, Any]]:
         alerts = [(notice, notice.alert.model_dump(mode="json")) for notice in self.latest.values()]
@@ -77,19 +77,29 @@ class Episodes(Sink):
         total = self.counts.total()
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.counts.most_common())
         paged = f"{self.pages:,} would page" if self.pages else "none would page"
-        gravest = sorted(range(len(notices)), key=lambda index: _gravity(notices[index]))[-SHOWN_ALERTS:]
         some = (
             f" The {SHOWN_ALERTS} that matter most (--json has all):" if len(notices) > SHOWN_ALERTS else ""
         )
         none = "No new alert fired." if notices else "No alert fired."
         yield (f"{counted(total, 'alert')} fired ({kinds}); {paged}." if total else none) + some
-        for notice in (notices[index] for index in sorted(gravest)):
-            alert, episode = notice.alert, Episode(notice.alert, notice.alert, by_clock=False)
-            stream = f" in {notice.key}" if with_keys else ""
-            lasted = "" if alert.kind == "spike" else f" ({episode.lasted})"
-            line = f", fired at line {notice.line:,}" if notice.line else ""
-            yield f"  {'PAGE ' * alert.pages}{alert.kind}{stream}, {episode.when}{lasted}{line}. {alert.message}"
+        shown = sorted(notices, key=lambda notice: (_gravity(notice.alert), _onset(notice)))[-SHOWN_ALERTS:]
+        for key, alert, line, _ in sorted(shown, key=_onset):
+            what = f"{'PAGE ' * alert.pages}{alert.kind}{f' in {key}' * with_keys}"
+            firing = ", still firing" * (alert.end is None)
+            yield f"  {what} at {place(alert, line)}{firing}. {alert.message}"
 
 
-def _gravity(notice: Notice) -> tuple[bool, bool, bool]:
-    return notice.alert.pages, notice.alert.end is None, notice.alert.kind != "spike"
+def _gravity(alert: Alert) -> tuple[bool, bool, bool]:
+    return alert.pages, alert.end is None, alert.kind != "spike"
+
+
+def _onset(notice: Notice) -> tuple[float, int]:
+    time = notice.alert.start_time
+    return time.timestamp() if time and notice.alert.timed else 0.0, notice.line or 0
+
+
+def place(alert: Alert, line: int | None, of_end: bool = False) -> str:
+    """Where it fired, or ended. The clock's time would say nothing about rows without times of their own."""
+    time, event = (alert.end_time, alert.end) if of_end else (alert.start_time, alert.start)
+    places = [moment(time)] if time and alert.timed else []
+    return ", ".join(places + ([f"line {line:,}"] if line else [])) or f"event {event:,}"

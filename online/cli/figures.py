@@ -34,12 +34,13 @@ def versions(report: Report) -> Iterator[str]:
             role.append(f"{version.ratio:.2f} times the MAE of {version.against}: {sure}")
         rows.append([f"  {name}", *_error_cells(version), "; ".join(role)])
     yield from table(rows, remarks=True)
+    yield "Each one's errors are those of its last thousand or so events."
 
 
 def inputs(report: Report) -> Iterator[str]:
     if broken := {name: check for name, check in report.inputs.items() if check.fault}:
         yield "Broken inputs"
-        yield from (f"  {name}: {check.detail}" for name, check in broken.items())
+        yield from (f"  {name} {check.detail}" for name, check in broken.items())
     elif report.inputs:
         yield f"Inputs: {counted(len(report.inputs), 'feature')} checked, and none is broken now."
 

@@ -15,8 +15,8 @@ from pydantic import TypeAdapter, ValidationError
 from online.cli.output import open_output
 from online.cli.wording import counted, figure, table
 from online.sources.prometheus.settings import Duration
+from online.tracking.alerts.wording import moment
 from online.tracking.fleet.fleet import Fleet
-from online.tracking.report.words import moment
 
 SHOWN = 12
 _FIGURES = "prediction", "lower", "upper"

@@ -5,9 +5,8 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -23,8 +22,7 @@ from online.tracking.tracker import Scores
 SAVE_EVERY_SECONDS = 10.0
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(NamedTuple):
     """An alert that fired or changed, and the line at which it did."""
 
     key: str

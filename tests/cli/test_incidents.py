@@ -64,7 +64,7 @@ def test_an_alert_is_told_with_its_times_and_whether_it_pages(online, latency):
     assert 2500 <= alert["line"] - 2 < 2505
     words = online(*RUN).words
     assert "1 would page" in words
-    assert "PAGE excess_loss, 2024-01-02 17:40 to 18:" in words
+    assert f"PAGE excess_loss at {fired:%Y-%m-%d %H:%M} UTC+01:00, line {alert['line']:,}." in words
 
 
 @pytest.mark.parametrize(

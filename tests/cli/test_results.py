@@ -40,7 +40,7 @@ def test_a_second_prediction_is_a_shadow_and_not_a_feature(online, events):
 def test_a_broken_input_is_named(online, events):
     broken = pl.when(pl.int_range(1500) < 1200).then("b")
     events.head(1500).with_columns(b=broken).write_csv("in.csv")
-    assert "Broken inputs b: " in online(*WATCH).words
+    assert "Broken inputs b is null" in online(*WATCH).words
 
 
 def test_the_output_has_the_corrected_prediction(online, events):

@@ -84,7 +84,10 @@ def test_an_alert_is_placed_in_its_own_stream_and_can_fail_the_run(online, event
     summary = online(*flags, "--fail-on-alert")
     assert summary.status == 3
     assert "3,998 events, 2 skipped" in summary.words
-    assert f"(still firing), fired at line {2 * start + 3:,}" in summary.words
+    assert (
+        f"in broken at {times[start]:%Y-%m-%d %H:%M} UTC, line {2 * start + 3:,}, still firing"
+        in summary.words
+    )
     table = [line.split() for line in summary.out.splitlines()[4:6]]
     assert [(row[0], row[-1]) for row in table] == [("paging", "broken"), ("ok", "sound")]
 
