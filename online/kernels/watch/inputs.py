@@ -32,9 +32,11 @@ SLACK, MOST, BAR = 2.0, 6.0, 10.0
 CALM = 3  # batches as before, until a fault has ended
 SETTLING = 320  # batches, after which a fault that does no harm is the new normal
 LEAST_SHARE = 0.1  # of events, that must turn null or change their level
-LEAST_SHIFT = 0.5  # of a feature's mean step
+LEAST_SHIFT = 0.4  # of a feature's mean step
+STEP_DEVIATION = 0.87  # the deviation of independent values over their mean step
 LEAST_RESCALING = 0.5  # the logarithm of the factor
 WANDERING = 2.0  # times the spread that batches of independent values would have
+MANY_LEVELS = 48
 LIVELY = 16  # changes, before a feature is expected to go on changing
 STILL = 30.0  # changes that a feature would have made while it stood still
 LONGER = 4.0  # times its longest stillness so far; and times its usual share, for a level to have appeared
@@ -114,10 +116,12 @@ def _passes(gauge: Gauge, departure: float) -> bool:
 
 
 @inline
-def _learn(gauge: Gauge, least_deviation: float) -> None:
+def _learn(gauge: Gauge, most_change: float) -> None:
+    if abs(gauge.excess) > SLACK:  # it may be the start of a fault
+        return
     change = gauge.latest - gauge.mean
     if gauge.batches >= READY:
-        change = clip(change, 3 * max(sqrt(gauge.variance), least_deviation))
+        change = clip(change, max(3 * sqrt(gauge.variance), most_change))
     gauge.batches += 1
     rate = 1 / min(gauge.batches, MEMORY)
     gauge.mean += rate * change
@@ -132,12 +136,15 @@ def _share_deviation(gauge: Gauge) -> float:
 
 
 @kernel
-def _mixes(inputs: Inputs, columns: Columns, column: int) -> bool:
-    """Do a text feature's levels alternate? Those of a month or a date follow one another, and new ones are due."""
+def _is_news(inputs: Inputs, columns: Columns, column: int) -> bool:
+    """Does a level's new share matter? Not if levels follow one another, as months do, or are always new, as ids are."""
+    share, mixes, levels = Feature(inputs.features[column]).share, False, 0
     for j in range(columns.width):
-        if columns.group[j] == columns.group[column] and Feature(inputs.features[j]).changes >= LIVELY:
-            return True
-    return False
+        if columns.group[j] == columns.group[column]:
+            changes = Feature(inputs.features[j]).changes
+            mixes, levels = mixes or changes >= max(LIVELY, inputs.batches / 2), levels + (changes > 0)
+    appeared = share.latest > max(LONGER * share.mean, 0.5 * (levels >= MANY_LEVELS))
+    return mixes and (appeared or share.latest == 0 or share.latest == 1)
 
 
 @inline
@@ -145,7 +152,10 @@ def _value_departures(inputs: Inputs, feature: Feature, j: int) -> tuple[float, 
     step = inputs.steps[j] / inputs.present[j]
     usual_step = exp(feature.step.mean)
     moved = _departure(
-        feature.mean, inputs.total[j] / inputs.present[j], usual_step / sqrt(BATCH), LEAST_SHIFT * usual_step
+        feature.mean,
+        inputs.total[j] / inputs.present[j],
+        STEP_DEVIATION * usual_step / sqrt(BATCH),
+        LEAST_SHIFT * usual_step,
     )
     return moved, _departure(feature.step, log(step), 1 / sqrt(BATCH), LEAST_RESCALING)
 
@@ -157,8 +167,8 @@ def _learn_values(inputs: Inputs, feature: Feature, j: int, last_mean: float) ->
     feature.lowest = inputs.lowest[j] if first else min(feature.lowest, inputs.lowest[j])
     feature.highest = inputs.highest[j] if first else max(feature.highest, inputs.highest[j])
     feature.fractional = 1.0 if inputs.total[j] % 1 else feature.fractional
-    _learn(feature.mean, exp(feature.step.mean))
-    _learn(feature.step, 1 / sqrt(BATCH))
+    _learn(feature.mean, 3 * exp(feature.step.mean))
+    _learn(feature.step, LEAST_RESCALING)
 
 
 @inline
@@ -209,8 +219,7 @@ def _check(inputs: Inputs, columns: Columns, j: int) -> None:
     abrupt = mean.excess != 0 or _has_jumped(feature, max(inputs.jump[j], feature.last_jump))
     # A clock or a counter, which only rises, may jump as it likes.
     ranged = lively and feature.falls > mean.batches / 16
-    extreme = present == 0 or present == BATCH or share.latest > LONGER * share.mean
-    if is_level and shifted and not (extreme and _mixes(inputs, columns, j)):
+    if is_level and shifted and not _is_news(inputs, columns, j):
         shifted = 0.0
     if _passes(share, shifted if is_level else min(shifted, 0.0)):
         _find(inputs, feature, SHARE, share.level, share.latest)
@@ -224,7 +233,7 @@ def _check(inputs: Inputs, columns: Columns, j: int) -> None:
         jump = min(feature.last_jump, 3 * feature.usual_jump or inf)
         feature.usual_jump = max(jump, feature.usual_jump * (1 - 1 / MEMORY))
         feature.changes, feature.last_jump = feature.changes + changes, inputs.jump[j]
-        _learn(share, _share_deviation(share))
+        _learn(share, LEAST_SHARE if share.excess else 1.0)
         if measured:
             _learn_values(inputs, feature, j, last_mean)
 

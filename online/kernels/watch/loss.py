@@ -58,6 +58,7 @@ SETTLING = 1504  # events, after which more noise is the new normal
 # Where errors wander anyway, any rise is the new normal after a day and so many events: the first number, or
 # the second times the square of the rise.
 WANDERING, WANDERING_PER_RISE = 192, 32
+PAGED_MEMORY = 8192.0  # events in which the error that paged is forgotten, if the error is now less
 CREDIT = 24.0  # usual losses that the corrections may fall short by, before advice ends
 YOUNG = 256  # events in which an alert takes in what else is found
 
@@ -83,6 +84,7 @@ class Loss(Record):
     error_before: float  # the mean absolute error: before the rise, when it was reported, and now
     error_then: float
     error: float
+    paged_error: float  # fading
 
 
 @inline
@@ -100,10 +102,12 @@ def _is_wanted(alarm: Alarm, bias: float, size: float) -> bool:
 
 
 @kernel
-def _has_risen(loss: Loss, alarm: Alarm, stretch: Stretch, needed: float) -> bool:
+def _shows_rise(loss: Loss, alarm: Alarm, stretch: Stretch, needed: float) -> bool:
     """`needed` is the false-alert budget, in events."""
     rise, evidence, sums, events = loss.rise, loss.evidence, stretch.sums, stretch.events
     if events < TRIED or factor(rise, stretch) < (WORSENED if rise.level > 1 else RISEN):
+        return False
+    if rise.level > 1 and sums[ERROR] < WORSENED * events * loss.paged_error:  # the same fault, in bursts
         return False
     bar = 2 * log(needed) + CLEAR**2
     # The e-detector is the quicker test, but takes errors to be nearly independent.
@@ -113,6 +117,12 @@ def _has_risen(loss: Loss, alarm: Alarm, stretch: Stretch, needed: float) -> boo
     wander = allowance(rise.wander, factor(rise, stretch) > GRAVE, events)
     size = max(sums[ERROR] - sums[EXPECTED] * rise.level, abs(sums[RESIDUAL])) / events
     return prominence(rise, stretch) > sqrt(bar * wander) and _is_wanted(alarm, sums[RESIDUAL] / events, size)
+
+
+@inline
+def _has_risen(loss: Loss, alarm: Alarm, needed: float) -> bool:
+    rise = loss.rise
+    return _shows_rise(loss, alarm, rise.steep, needed) or _shows_rise(loss, alarm, rise.stretch, needed)
 
 
 @inline
@@ -126,10 +136,12 @@ def _is_explained(loss: Loss, alarm: Alarm, rise: float, alpha: float, shortest:
 
 
 @kernel
-def _report_rise(loss: Loss, alarm: Alarm, stretch: Stretch, version: float, alpha: float) -> None:
-    rise, episode, sums, events = loss.rise, loss.incident.current, stretch.sums, stretch.events
-    pages = _has_risen(loss, alarm, stretch, max(alarm.false_alert_every, PAGE_CAUTION * alarm.page_every))
-    if episode.kind and not pages:
+def _report_rise(loss: Loss, alarm: Alarm, version: float, alpha: float) -> None:
+    rise, episode = loss.rise, loss.incident.current
+    stretch = rise.steep if 3 * rise.steep.excess > rise.stretch.excess else rise.stretch  # the truer onset
+    sums, events = stretch.sums, stretch.events
+    pages = _has_risen(loss, alarm, max(alarm.false_alert_every, PAGE_CAUTION * alarm.page_every))
+    if events < TRIED or (episode.kind and not pages):
         return
     # An alert that fired during this rise, or shortly before it, is about it.
     if not episode.kind or episode.pages or loss.age > events + YOUNG:
@@ -137,6 +149,9 @@ def _report_rise(loss: Loss, alarm: Alarm, stretch: Stretch, version: float, alp
         leans = abs(sums[RESIDUAL]) > (sums[ERROR] - sums[EXPECTED]) + CLEAR * sums[ERROR] / sqrt(events)
         leans |= abs(sums[RESIDUAL]) > 0.9 * sums[ERROR]
         explained = leans or _is_explained(loss, alarm, factor(rise, stretch), alpha, SHORT)
+        promising = loss.corrections.shares[SHORT] > alarm.min_share / 2
+        if promising and not explained and events < TRIED + 1 / loss.corrections.fast_rate / 2:
+            return
         _begin(loss, alarm, EXCESS_LOSS if explained else NOISE, version, stretch)
         loss.target, loss.prediction = sums[TARGET] / events, sums[PREDICTION] / events
     loss.error_before = sums[EXPECTED] / events if rise.level == 1 else rise.error * rise.level
@@ -144,6 +159,7 @@ def _report_rise(loss: Loss, alarm: Alarm, stretch: Stretch, version: float, alp
     if pages:
         page(alarm, loss.incident)
         raise_level(rise, alarm, loss.error)
+        loss.paged_error = loss.error
         fade_share(loss.remedy, min(events / loss.remedy.events, 1.0))
 
 
@@ -160,7 +176,7 @@ def _end_page(loss: Loss, alarm: Alarm, version: float, width: int, mended: bool
     """A model that can still be corrected has not recovered: its page gives way to advice."""
     kind, replaced = loss.incident.current.kind, mended and version != loss.version
     helps = loss.shortfall < CREDIT / 2 and loss.evidence.correction >= alarm.false_alert_every
-    stands = kind == EXCESS_LOSS and (helps or (mended and loss.advised == 1))
+    stands = kind == EXCESS_LOSS and (helps or loss.segments.marked == 1 or (mended and loss.advised == 1))
     outcome = REPLACED if replaced else RECOVERED if mended and not stands else SETTLED
     finish(alarm, loss.incident, outcome, loss.error if kind == NOISE else loss.target)
     loss.advised = 0
@@ -210,6 +226,7 @@ def _follow_alert(loss: Loss, alarm: Alarm, version: float, width: int, alpha: f
         revise(alarm, incident)
     if rise.level > 1:
         loss.error += (rise.block[ERROR] / BLOCK - loss.error) * BLOCK / min(loss.age + TRIED, YOUNG)
+        loss.paged_error += (loss.error - loss.paged_error) * BLOCK / PAGED_MEMORY
         if fallen and (episode.kind == NOISE or loss.shortfall >= CREDIT / 2 or rise.fall > 4 * CREDIT):
             _end_page(loss, alarm, version, width, True)
         elif _has_settled(loss, alarm):
@@ -248,7 +265,8 @@ def decide(
     loss.prediction += (rise.block[PREDICTION] / BLOCK - loss.prediction) / 4
     if episode.kind:
         share = clip(gain / (BLOCK * max(loss.corrections.losses[MIDDLE], TINY)), 1.0)
-        loss.shortfall = min(max(loss.shortfall + BLOCK * (alarm.min_share / 2 - share), 0.0), 1e3)
+        due = max(alarm.min_share / 2, loss.corrections.shares[LONG] / 4)
+        loss.shortfall = min(max(loss.shortfall + BLOCK * (due - share), 0.0), 1e3)
         _follow_alert(loss, alarm, version, width, alpha, fallen)
     if fallen and rise.level == 1 and rise.fall:  # no alert, but a later rise is measured from here
         relearn(rise, alarm)
@@ -259,9 +277,8 @@ def decide(
         _begin(loss, alarm, EXCESS_LOSS, version, loss.rise.stretch)
     if not rise.stretch.events:
         loss.old_evidence = loss.evidence.level + loss.evidence.noise
-    for stretch in (rise.steep, rise.stretch):
-        if high and _has_risen(loss, alarm, stretch, alarm.false_alert_every):
-            _report_rise(loss, alarm, stretch, version, alpha)
+    if high and _has_risen(loss, alarm, alarm.false_alert_every):
+        _report_rise(loss, alarm, version, alpha)
     if (
         segments.marked
         and segments.marks != loss.marks

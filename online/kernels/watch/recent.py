@@ -4,7 +4,7 @@ from math import floor, isnan
 from typing import Annotated
 
 from online.kernels.compiler.jit import inline, kernel
-from online.kernels.compiler.records import Matrix, Record, Vector
+from online.kernels.compiler.records import Count, Matrix, Record, Vector, Within
 
 PERIOD = 300.0  # seconds
 # Each window is a ring: the periods in one of its buckets, its buckets, and the row of the first.
@@ -16,12 +16,12 @@ SUMS = 5
 
 class Recent(Record):
     # Counters, which never fall.
-    events: int
-    absolute: float
-    squared: float
-    under: float  # by how much predictions were too low
-    over: float
-    size: float  # Σ|y|
+    events: Count
+    absolute: Annotated[float, Within(0)]
+    squared: Annotated[float, Within(0)]
+    under: Annotated[float, Within(0)]  # by how much predictions were too low
+    over: Annotated[float, Within(0)]
+    size: Annotated[float, Within(0)]  # Σ|y|
 
     period: int  # of the latest event, since the epoch
     newest: int  # the latest period so far

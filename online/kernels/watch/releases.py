@@ -47,7 +47,7 @@ class Version(Record):
     began: float
     began_time: float
 
-    # Its trial: its own clipped errors, and beside each the other version's recent mean.
+    # Its trial: its own clipped errors, and the other version's over the same time.
     against: float  # a code; its own if it has no trial
     own: Annotated[Vector, LANES]
     other: Annotated[Vector, LANES]
@@ -123,15 +123,19 @@ def _is_gone(releases: Releases, version: Version) -> bool:
     return releases.events - version.seen_at > TAKEOVER + GONE * version.gap
 
 
+@inline
+def _nearest(value: float, first: float, second: float) -> float:
+    return min(max(value, min(first, second)), max(first, second))
+
+
 @kernel
 def _compare(version: Version, other: Version, wander: float) -> None:
-    """The other's error is taken as it was beside these events, or as it is now if that is more."""
-    own, beside, now = version.own, version.other, other.recent
+    """The other is given the benefit of the doubt: its error beside the trial or lately, whichever is closer."""
+    own, now = version.own, other.recent
+    beside = version.other if version.other[WEIGHT] >= BLOCK else now
     root, error = own[ROOT] / own[WEIGHT], own[ERROR] / own[WEIGHT]
-    its_root = max(beside[ROOT] / beside[WEIGHT], now[ROOT] / now[WEIGHT])
-    its_error = max(beside[ERROR] / beside[WEIGHT], now[ERROR] / now[WEIGHT])
-    if root < its_root:
-        its_root = max(root, min(beside[ROOT] / beside[WEIGHT], now[ROOT] / now[WEIGHT]))
+    its_root = _nearest(root, beside[ROOT] / beside[WEIGHT], now[ROOT] / now[WEIGHT])
+    its_error = _nearest(error, beside[ERROR] / beside[WEIGHT], now[ERROR] / now[WEIGHT])
     variance = max(error - root**2 + now[ERROR] / now[WEIGHT] - (now[ROOT] / now[WEIGHT]) ** 2, 0.0) / 2
     known = now[WEIGHT] * (1 + now[WEIGHT] / RECENT_MEMORY)  # a faded sum is steadier than its weight says
     version.ratio = (error + TINY) / (its_error + TINY)
@@ -147,11 +151,12 @@ def _try(releases: Releases, alarm: Alarm, at: int, root: float, error: float, w
         return
     other = Version(releases.versions[against])
     # Once the other has long gone, a difference may be the world's.
-    if other.recent[WEIGHT] < FEWEST or (releases.events - other.seen_at > MEMORY and not version.worse):
+    alone = min(releases.events - other.seen_at, alarm.number - version.began)
+    if other.recent[WEIGHT] < FEWEST or (alone > MEMORY and not version.worse):
         return
     keep = 1 - 1 / MEMORY
     store(version.own, 0, load(version.own, 0) * keep + join(1.0, root, error, 0.0))
-    store(version.other, 0, load(version.other, 0) * keep + load(other.recent, 0) / other.recent[WEIGHT])
+    store(version.other, 0, load(version.other, 0) * keep)
     if version.own[WEIGHT] < FEWEST or floor(version.events) % BLOCK:
         return
     _compare(version, other, wander)
@@ -190,6 +195,10 @@ def take_version(
     version.weight = version.weight * keep + 1
     store(version.sums, 0, load(version.sums, 0) * keep + join(abs(residual), residual**2, residual, abs(y)))
     store(version.recent, 0, load(version.recent, 0) * (1 - 1 / RECENT_MEMORY) + join(1.0, root, error, 0.0))
+    for i in range(releases.count):
+        rival = Version(releases.versions[i])
+        if i != at and rival.against == version.code:
+            store(rival.other, 0, load(rival.other, 0) + join(1.0, root, error, 0.0))
     if version.against != version.code:
         _try(releases, alarm, at, root, error, wander)
 

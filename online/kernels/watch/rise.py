@@ -19,6 +19,7 @@ SCALED, MEASURED, READY = 32, 64, 128  # events until there is a scale, a ratio,
 FAR = 16.0  # usual errors; more is not learnt
 MOST_RATIO = 5.0  # so that a few wild errors are no rise
 LEAST_MEAN = 0.02  # stands in for the mean ratio of a model that is nearly always exact
+RAISED_RATIO = 0.9  # the least mean ratio that a raised error is scaled to
 LOW, HIGH, STEEP = 0.75, 1.15, 1.5  # times the usual ratio: where a fall and the two stretches open
 MENDED = 1.25  # a raised error is back once it stays below this
 SURE = 6.0  # nats of evidence that the error has fallen
@@ -100,7 +101,7 @@ def take_error(rise: Rise, y: float, prediction: float, residual: float) -> floa
 
 @inline
 def usual_ratio(rise: Rise) -> float:
-    return max(rise.ratio, LEAST_MEAN)
+    return max(rise.ratio, RAISED_RATIO if rise.level > 1 else LEAST_MEAN)
 
 
 @inline
@@ -154,8 +155,6 @@ def extend_stretches(rise: Rise, alarm: Alarm) -> bool:
     ratios = rise.block[RATIO] / usual_ratio(rise)
     _extend(rise, rise.stretch, alarm, ratios - BLOCK * HIGH)
     _extend(rise, rise.steep, alarm, ratios - BLOCK * STEEP)
-    if not rise.steep.events:
-        rise.calm_spreads[0], rise.calm_spreads[1] = rise.spreads[0], rise.spreads[1]
     return ratios > BLOCK * HIGH
 
 
@@ -163,7 +162,7 @@ def extend_stretches(rise: Rise, alarm: Alarm) -> bool:
 def has_fallen(rise: Rise) -> bool:
     """Is a raised error back to its usual level, or a usual one well below it?"""
     bar = min((1 + rise.level) / 2, MENDED) if rise.level > 1 else LOW
-    below = BLOCK * bar - rise.block[PLAIN_RATIO] / usual_ratio(rise)
+    below = BLOCK * bar - rise.block[PLAIN_RATIO] / max(rise.ratio, LEAST_MEAN)
     rise.fall = max(rise.fall + below, 0.0) if rise.age >= READY and rise.error > 0 else 0.0
     return rise.fall * max(abs(bar - 1), 0.1) > SURE * (
         min(rise.wander, MOST_WANDER) if rise.level > 1 else rise.wander
@@ -182,7 +181,9 @@ def _learn_scale(rise: Rise) -> None:
     rise.covariance += rate * (rise.moments[3] / BLOCK - size * rise.error - rise.covariance)
     rise.erring += (max(rise.block_erring / BLOCK, 1 / MEMORY) - rise.erring) * rate / 2
     before, rise.error = rise.error, rise.error + rate * (error - rise.error)
-    if before > 0 and rise.error > 0:  # what was learnt of the ratio is kept, in the new scale
+    if (
+        rise.age > MEASURED and before > 0 and rise.error > 0
+    ):  # what was learnt of the ratio is kept, in the new scale
         change = before / rise.error
         rise.ratio, rise.root, rise.centre = (
             rise.ratio * change,
@@ -196,7 +197,7 @@ def _learn_scale(rise: Rise) -> None:
 
 
 @inline
-def _learn_wander(rise: Rise) -> None:
+def _learn_wander(rise: Rise, calm: bool) -> None:
     rise.wander_age += BLOCK
     known, wander = rise.wander_age, 1.0
     rise.centre += (rise.block[ROOT] - BLOCK * rise.centre) / min(known, MEMORY)
@@ -218,8 +219,9 @@ def _learn_wander(rise: Rise) -> None:
         chance = sqrt(2 * events / min(known, 8 * MEMORY))  # the spread's own relative error
         if rise.spreads[i] > 1 + 4 * chance:
             wander = max(wander, rise.spreads[i] * (1 + chance))
-    if not rise.steep.events or known < LONGEST_SUSPICION:
+    if calm or known < LONGEST_SUSPICION:
         rise.wander = wander * CAUTION if wander > 1 else 1.0
+        rise.calm_spreads[0], rise.calm_spreads[1] = rise.spreads[0], rise.spreads[1]
 
 
 @inline
@@ -236,7 +238,7 @@ def learn_block(rise: Rise) -> None:
             rise.level, rise.level_root = max(rise.level * change, HIGH), rise.level_root / sqrt(change)
     else:
         if rise.age >= MEASURED:
-            _learn_wander(rise)
+            _learn_wander(rise, not (suspect or rise.steep.events or rise.fall))
         if not suspect:
             rise.age += BLOCK
             if rise.age > MEASURED:
@@ -252,24 +254,25 @@ def learn_block(rise: Rise) -> None:
 
 @kernel
 def set_level(rise: Rise, alarm: Alarm, level: float) -> None:
-    rise.level, rise.level_root, rise.level_age, rise.fall = level, rise.root, 0, 0.0
+    rise.level, rise.level_root, rise.level_age, rise.fall = level, max(rise.root, RAISED_RATIO), 0, 0.0
     _close(rise.stretch, alarm)
     _close(rise.steep, alarm)
+    for i in range(2):  # a change that has been found is no part of the stream's wandering
+        rise.means[i], rise.spreads[i] = 0.0, rise.calm_spreads[i]
 
 
 @kernel
 def raise_level(rise: Rise, alarm: Alarm, error: float) -> None:
-    """This error has paged. A further rise is measured from it, and it is no part of the stream's wandering."""
-    set_level(rise, alarm, max(min(error / (rise.error + TINY), 1e100), HIGH))
-    for i in range(2):
-        rise.means[i], rise.spreads[i] = 0.0, rise.calm_spreads[i]
+    """This error has paged. A further rise is measured from it."""
+    rise.error = max(rise.error, 1e-30 * error)  # an exact model's is 0
+    set_level(rise, alarm, max(error / rise.error, HIGH))
 
 
 @kernel
 def relearn(rise: Rise, alarm: Alarm) -> None:
     """Learn the usual error afresh. How the stream wanders is known already."""
     set_level(rise, alarm, 1.0)
-    rise.age, rise.error, rise.size, rise.slope = 0, 0.0, 0.0, 0.0
+    rise.age, rise.error, rise.slope = 0, 0.0, 0.0
 
 
 @kernel
@@ -280,5 +283,5 @@ def accept_level(rise: Rise, alarm: Alarm) -> None:
         rise.level_root,
         max(MEASURED + rise.level_age, READY),
     )
-    rise.covariance = rise.slope = 0.0
+    rise.ratio, rise.covariance, rise.slope, rise.erring = usual_ratio(rise), 0.0, 0.0, 1.0
     set_level(rise, alarm, 1.0)

@@ -149,14 +149,14 @@ def _line_explains(row: Vector) -> float:
 
 @kernel
 def _is_confined(row: Vector, first: int, last: int, wander: float, grace: float) -> bool:
-    """`grace` is a squared score, by which a line may explain more."""
+    """`grace` is a squared score, by which a mark that stands may miss."""
     below = _lean(_sum(row, 0, first - 1), _sum(row, BINS, BINS + first - 1))
     above = _lean(_sum(row, last + 1, BINS - 1), _sum(row, BINS + last + 1, 2 * BINS - 1))
     change = 0.0
     for at in range(first, last + 1):
         change += _change(row, at)
     inside = change**2 / (INDEPENDENT * lane(_sum(row, first, last), SQUARE) + TINY)
-    quiet = below**2 + above**2 < max(QUIET**2 * wander, inside / 8)
+    quiet = below**2 + above**2 < max(QUIET**2 * wander, inside / 8) + grace
     return quiet and inside + grace > BETTER * _line_explains(row)
 
 
@@ -175,13 +175,13 @@ def _search(segments: Segments, j: int, bar: float, wander: float) -> None:
                 if lean > best:
                     best, first, last, shift = lean, start, end, lane(recent, SCORE) / lane(recent, EVENTS)
     best /= sqrt(wander)
-    if best > (segments.score if segments.marked else bar) and _is_confined(row, first, last, wander, 0.0):
-        overlaps = (
-            segments.marked and segments.column == j and first <= segments.last and segments.first <= last
-        )
+    overlaps = segments.marked and segments.column == j and first <= segments.last and segments.first <= last
+    if best > (segments.score if segments.marked and not overlaps else bar) and _is_confined(
+        row, first, last, wander, 0.0
+    ):
         segments.marks += not overlaps
         segments.marked, segments.column, segments.first, segments.last = 1, j, first, last
-        segments.score, segments.shift = best, shift
+        segments.score, segments.shift = max(best, segments.score * overlaps), shift
 
 
 @kernel

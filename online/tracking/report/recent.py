@@ -15,11 +15,11 @@ def _rounded(figure: float) -> float:
 
 
 def figures_of(weight: float, absolute: float, squared: float, signed: float, size: float) -> dict[str, Any]:
-    if not weight:
+    if not weight > 0:
         return {}
     return {
         "mae": _rounded(absolute / weight),
-        "rmse": _rounded(sqrt(squared / weight)),
+        "rmse": _rounded(sqrt(abs(squared) / weight)),
         "bias": _rounded(signed / weight),
         "wape": _rounded(absolute / size) if size else None,
     }

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from online.features.schema import BUILT_IN, OTHER
 from online.kernels.linear.columns import WARMUP_EVENTS
 from online.kernels.linear.recursion import EVENTS_PER_PARAMETER
+from online.kernels.predict.predictor import ADAPTIVE
 from online.kernels.stream import Stream, correctable_share
 from online.predictors.model_state import ModelState
 from online.tracking.alerts.model import kinds_in
@@ -106,6 +107,9 @@ class Report(BaseModel):
     correctable_share: float | None = Field(
         default=None, description="The share of recent loss that a correction removed, out of sample."
     )
+    nonlinear_share: float | None = Field(
+        default=None, description="Of a linear model's recent loss, what the nonlinear member removed."
+    )
     recent: dict[str, Errors] = Field(
         default={}, description='Over the "1h", "24h" and "7d" that end at the latest event.'
     )
@@ -153,6 +157,14 @@ def report_of(state: ModelState | None, settings: Settings, stale: bool) -> Repo
         )
     if stale:
         notes.append("No event has come for a long time.")
+    if stream.model.opening.restarts:
+        notes.append(
+            "A wild value was among the first events, so the model, the floor and the radii started over."
+        )
+    if stream.model.kind >= ADAPTIVE:
+        member = stream.model.nonlinear
+        paid = member.awake and member.account.loss > 0
+        fields["nonlinear_share"] = max(member.account.gain / member.account.loss, 0.0) if paid else 0.0
     if stream.skipped_run >= INVALID_RUN:
         notes.append(f"The last {stream.skipped_run:,} events were all skipped.")
     named = dict.fromkeys(chain(settings.categorical, *settings.interactions))

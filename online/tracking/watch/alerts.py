@@ -119,7 +119,9 @@ def headline(alert: Alert) -> str:
         return f"Version {alert.model_version} has a mean absolute error of {observed}, against {expected}."
     if alert.kind == "noise":
         return f"The mean absolute error rose from {expected} to {observed}, and no simple correction helps."
-    helps = f"A correction would have cut recent loss by {alert.share:.0%}." if alert.share else ""
+    helps = (
+        f"A correction would have cut recent loss by {alert.share:.0%}." if (alert.share or 0) >= 0.01 else ""
+    )
     if alert.segment or not alert.direction or alert.observed is None:
         return helps or "The model could be corrected."
     way = "low" if alert.direction == "up" else "high"

@@ -1,10 +1,9 @@
 """A watched model's prediction, corrected."""
 
-from math import isfinite
-from types import SimpleNamespace
+from math import inf, isfinite
 from typing import TYPE_CHECKING, Any
 
-from online.tracking.intervals import checked_level, interval_of
+from online.tracking.intervals import checked_level, interval_around
 
 if TYPE_CHECKING:
     from online.tracking.tracker import Tracker
@@ -20,12 +19,10 @@ def correct(
     if not isfinite(tracker.serve(x, prediction, time)):
         raise ValueError(f"prediction must be a finite number, not {prediction!r:.60}")
     stream, served = tracker.stream, tracker.state.workspace.event.served
-    served.prediction, served.scale = served.corrected, served.corrected_scale
-    view: Any = SimpleNamespace(
-        bands=stream.watch.bands,
-        lowest=stream.lowest,
-        highest=stream.highest,
-        model=stream.model,
-        history=stream.history,
+    bounds = (
+        max(stream.model.lowest, 0.0 if min(stream.model.gate.low, served.prediction) >= 0 else -inf),
+        stream.model.highest,
     )
-    return served.corrected, *interval_of(view, served, level)
+    return served.corrected, *interval_around(
+        stream.watch.bands, served.corrected, served.corrected_scale, level, *bounds
+    )

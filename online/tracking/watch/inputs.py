@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from online.features.schema import BUILT_IN, OTHER, Column, Schema
 from online.kernels.watch.inputs import BATCH, CALM, MEAN, SHARE, STUCK, Feature, Inputs
+from online.tracking.alerts.wording import figure, figures
 from online.tracking.report.watching import Fault, InputCheck
 
 FAULTS: tuple[Fault, ...] = ("null", "stuck", "range", "levels")  # gravest first
@@ -38,10 +39,10 @@ def _number_finding(feature: Feature) -> tuple[Fault, str]:
     if feature.fault == SHARE:
         return "null", f"is null in {1 - after:.0%} of events, from {1 - before:.0%}"
     if feature.fault == STUCK:
-        return "stuck", f"is stuck at {after:.6g}"
+        return "stuck", f"is stuck at {figure(after, 10)}"
     if feature.fault == MEAN:
-        return "range", f"has jumped from about {before:.3g} to about {after:.3g}"
-    return "range", f"varies {exp(after - before):.2g} times as much as it did"
+        return "range", "has jumped from about {} to about {}".format(*figures(before, after))
+    return "range", f"varies {figure(exp(after - before), 2)} times as much as it did"
 
 
 def _by_feature(inputs: Inputs, schema: Schema) -> dict[Hashable, list[tuple[Column, Feature]]]:
