@@ -88,10 +88,12 @@ def verdict_of(
     until: datetime | None = None,
     doubts: Sequence[str] = (),
     by_clock: bool = False,
+    with_alerts: bool = True,
 ) -> Verdict:
     """`until` is when the whole input ended, and `doubts` are sentences on parts of it that were not used.
 
     `by_clock` dates events without times by when they were learnt, which suits only those learnt as they came.
+    Where the alerts are listed anyway, `with_alerts` can leave them out of the details.
     """
     teller = _Teller(report, Story(alerts, report.mode == "watching"), by_clock)
     stop, unseen = teller.early_stop(until), [*doubts, *teller.gap(), *_left_out(report)]
@@ -102,7 +104,7 @@ def verdict_of(
         headline = f"No alert is firing, but {sentence[:1].lower()}{sentence[1:]}"
     else:
         headline = stop if standing == "stopped" else teller.headline(standing)
-    details = [*filter(None, teller.alerts()), *unseen, *teller.extent(standing)]
+    details = [*filter(None, teller.alerts() if with_alerts else ()), *unseen, *teller.extent(standing)]
     if (
         not teller.story.firing
     ):  # an incident is about recent events, which sums over the whole stream hardly show
