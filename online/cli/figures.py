@@ -31,7 +31,8 @@ def versions(report: Report) -> Iterator[str]:
         role: list[str] = [] if version.role == "other" else [version.role]
         if version.against is not None and version.ratio is not None:
             sure = version.verdict if version.verdict != "undecided" else "no sure difference"
-            role.append(f"{version.ratio:.2f} times the MAE of {version.against}: {sure}")
+            when = "" if version.role == "shadow" else "at its release, "
+            role.append(f"{when}{version.ratio:.2f} times the MAE of {version.against}: {sure}")
         rows.append([f"  {name}", *_error_cells(version), "; ".join(role)])
     yield from table(rows, remarks=True)
     yield "Each one's errors are those of its last thousand or so events."

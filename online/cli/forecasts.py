@@ -45,7 +45,7 @@ class Forecasts:
             except ValueError as error:
                 self.refusals[key] = str(error).rstrip(".")
                 continue
-            columns = {"step": np.arange(1, len(forecast.prediction) + 1)}
+            columns: dict[str, Any] = {"step": np.arange(1, len(forecast.prediction) + 1)}
             columns |= {} if forecast.time is None else {"time": forecast.time}
             self.rows[key] = pl.DataFrame(
                 columns | {name: getattr(forecast, name) for name in _FIGURES}

@@ -131,7 +131,7 @@ def test_unix_times_that_change_their_unit(saved, name):
 
 @pytest.mark.parametrize("name", ["timestamp", "zeit"])
 @pytest.mark.parametrize(
-    ("row", "wrong"), [(0, 0), (70, 0), (0, 1_732_000_000), (70, 1_732_000_000), (299, 1.6e9)]
+    ("row", "wrong"), [(0, 0), (70, 0), (70, 1e30), (0, 1_732_000_000), (70, 1_732_000_000), (299, 1.6e9)]
 )
 def test_one_wrong_time_is_counted_and_moves_no_row(saved, name, row, wrong):
     rows = [(wrong if place == row else time, y) for place, (time, y) in enumerate(HOURS)]
@@ -163,6 +163,12 @@ def test_a_row_with_overlong_text_is_left_out_and_counted(saved, options):
     result = read(saved("".join(["y,c\n", *rows, f"3,{'z' * 1001}\n", "4,a\n"])), **options)
     assert (len(result.y), result.y[-1]) == (201, 4)
     assert "their 'c' is longer than 1,000 characters: 1 (line 202)" in result.notes
+
+
+def test_a_member_with_an_overlong_name_is_left_out(saved):
+    result = read(saved('{"x": 0.5, "y": 1}\n' + json.dumps({"x": 1.5, "y": 2, "z" * 1001: 2.5})))
+    assert (result.y, result.facts["features"]) == ([1, 2], ["x"])
+    assert list(result.facts["left_out"].values()) == ["too long a name"]
 
 
 def test_json_has_no_row_of_totals(saved):

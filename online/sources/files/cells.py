@@ -10,7 +10,7 @@ from online.sources.files.units import factor, measure_of
 
 # In a column of numbers. In a column of text, "NA" may well be North America.
 _MISSING = (
-    r"(?i)^(|n/?a|n\.a\.|<na>|nan|nat|null|none|nil|missing|\\N|[-–—.?]|--+"
+    r"(?i)^(|n/?a|n\.a\.|<na>|nan|nat|null|undefined|none|nil|missing|\\N|[-–—.?]|--+"
     r"|#(n/a|div/0!|value!|ref!|name\?|num!|null!))$"
 )
 _WORDS = {"true": 1.0, "false": 0.0, "inf": float("inf"), "-inf": float("-inf")}

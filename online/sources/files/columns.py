@@ -111,7 +111,7 @@ def _kind_of_numbers(numbers: pl.Series, values: pl.Series, categorical: bool) -
     if named and (climbs or (rising and _TIME_NAMES.fullmatch(name))):
         return TIME_NUMBER
     if times.unix_unit(numbers):  # some may be 0, far off, or in another unit
-        seconds = unix_seconds(numbers.to_numpy())
+        seconds = np.nan_to_num(unix_seconds(numbers.to_numpy()))
         low, high = np.quantile(seconds, 0.1, method="higher"), np.quantile(seconds, 0.9, method="lower")
         is_clock = long and _RECENT[0] < low < high < _RECENT[1] and _goes_one_way(np.diff(seconds))
         is_named = (named or words & _UNIX_NAMES) and high < 2 * low

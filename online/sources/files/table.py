@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from online.features.schema import MAX_TEXT
 from online.sources.base import Batch, SourceError
 from online.sources.files import cells, columns, rows
 from online.sources.files.columns import Column
@@ -241,6 +242,8 @@ class TableReader:
             may_wait = name not in chosen and (patient or name in self._constants)
             if column is None:
                 idle[name] = "empty"
+            elif len(name) > MAX_TEXT and name not in chosen:
+                idle[f"{name[:40]}…"] = "too long a name"
             elif column.kind == columns.TEXT and may_wait and self._is_constant(frame[name]):
                 idle[name] = "always the same"
             else:
