@@ -36,7 +36,7 @@ def calendar(seed: int) -> Calendar:
     times = pd.date_range(start, periods=MINUTES, freq="min").tz_convert(zone)
     hour = (times.hour + times.minute / 60).to_numpy()
     day = np.cumsum(np.diff(hour, prepend=hour[0]) < -12)
-    return Calendar(zone, start.timestamp() + 60.0 * np.arange(MINUTES), hour, day, times.dayofweek >= 5)
+    return Calendar(zone, start.timestamp() + 60.0 * np.arange(MINUTES), hour, day, times.day_of_week >= 5)
 
 
 def _wander(rng: Generator, size: float) -> np.ndarray:

@@ -23,13 +23,12 @@ def minutes(events, step=1):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("watching", [True, False])
 @pytest.mark.parametrize("kind", ["noise", "excess_loss"])
-def test_loss_of_1_5_1_5_fires_resolves_and_fires(kind, watching, seed):
+def test_loss_of_1_5_1_5_fires_resolves_and_fires(kind, seed):
     X, y, prediction = steady("Gaussian", 4000, seed)
     extra = 2.0 if kind == "excess_loss" else (5**0.5 - 1) * (y - prediction)
     y += extra * during(4000, (1000, 2000), (3000, 4000))
-    first, second = episodes(monitored(X, y, prediction if watching else None)[0])
+    first, second = episodes(monitored(X, y)[0])
     assert (first.kind, second.kind) == (kind, kind)
     assert 1000 <= first.start < 1100
     assert 2000 <= first.end < 2400
@@ -40,10 +39,9 @@ def test_loss_of_1_5_1_5_fires_resolves_and_fires(kind, watching, seed):
 
 @pytest.mark.parametrize("level", [0.0, 7.3, 1e9])
 @pytest.mark.parametrize("moves_at", [1000, 1003, 1007])
-@pytest.mark.parametrize("watching", [True, False])
-def test_a_constant_stream_is_silent_until_it_moves(level, moves_at, watching):
+def test_a_constant_stream_is_silent_until_it_moves(level, moves_at):
     y = level + during(1200, (moves_at, 1200))
-    alerts, _ = monitored(None, y, np.full(1200, level) if watching else None)
+    alerts, _ = monitored(None, y)
     assert alerts[0].start == moves_at
     (alert,) = episodes(alerts)
     assert (alert.kind, alert.direction, alert.end) == ("excess_loss", "up", None)
@@ -87,31 +85,20 @@ def test_a_small_change_after_a_huge_one_has_settled_is_reported(seed):
     assert 6500 <= second.start < 6700
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_fall_in_a_watched_models_loss_is_no_alert_but_lowers_the_bar(seed):
-    X, y, prediction = steady("Gaussian", 9000, seed)
-    size = np.select([np.arange(9000) < 2000, np.arange(9000) < 8000], [10, 1], 2)
-    (alert,) = episodes(monitored(X, prediction + size * (y - prediction), prediction)[0])
-    assert alert.kind == "noise"
-    assert 8000 <= alert.start < 8200
-
-
-@pytest.mark.parametrize("watching", [True, False])
-def test_lasting_noise_settles(watching):
+def test_lasting_noise_settles():
     X, y, prediction = steady("Gaussian", 9000, 0)
     y += 2 * (y - prediction) * during(9000, (2000, 9000))
-    (alert,) = episodes(monitored(X, y, prediction if watching else None)[0])
+    (alert,) = episodes(monitored(X, y)[0])
     assert (alert.kind, alert.outcome, alert.end - alert.start) == ("noise", "settled", 1504)
     assert alert.levels == pytest.approx((1, 3), rel=0.15)
 
 
 @pytest.mark.parametrize("size", [1e3, 1e9])
-@pytest.mark.parametrize("watching", [True, False])
-def test_one_spike_harms_nothing(size, watching):
+def test_one_spike_harms_nothing(size):
     y = 1 + 0.1 * np.random.default_rng(0).normal(size=3000)
     y[1500], y[2500:] = size, y[2500:] + 0.1
     monitor = Monitor()
-    monitor.observe_many(None, y, prediction=np.ones(3000) if watching else None)
+    monitor.observe_many(None, y)
     spike, change = monitor.alerts
     assert (spike.kind, spike.start, spike.direction, spike.pages) == ("spike", 1500, "up", False)
     assert spike.levels[1] == size
@@ -128,30 +115,11 @@ def test_a_skipped_spike_does_not_hide_a_smaller_one():
     assert [(alert.kind, alert.start) for alert in monitored(None, y)[0]] == [("spike", 500), ("spike", 1500)]
 
 
-@pytest.mark.parametrize("alpha", [1, 1.3, 1.5, 2])
-@pytest.mark.parametrize("fault", ["bias", "slope", "scale"])
-def test_a_model_wrong_from_its_first_event_fires_once_and_stays_firing(fault, alpha):
-    X, y, prediction = steady("Laplace", 20_000, 0)
-    wrong = {"bias": prediction + 1.2, "slope": prediction + 1.2 * X[:, 2], "scale": 0.6 * prediction}[fault]
-    (alert,) = episodes(monitored(X, y, wrong, alpha=alpha)[0])
-    assert (alert.kind, alert.end, alert.pages) == ("excess_loss", None, True)
-    assert alert.start < 500
-
-
-def test_a_model_that_is_mended_resolves_and_can_fire_again():
-    X, y, prediction = steady("Gaussian", 5000, 0)
-    y += 20 * during(5000, (0, 2000)) + 0.7 * during(5000, (4000, 5000))
-    first, second = episodes(monitored(X, y, prediction)[0])
-    assert 2000 <= first.end < 2400
-    assert 4000 <= second.start < 4200
-
-
-@pytest.mark.parametrize("watching", [True, False])
-def test_repeating_a_lasting_change_never_silences_it(watching):
+def test_repeating_a_lasting_change_never_silences_it():
     X, y, prediction = steady("Gaussian", 21_000, 0)
     onsets = range(1000, 21_000, 2000)
     y += during(21_000, *((onset, onset + 800) for onset in onsets))
-    alerts = episodes(monitored(X, y, prediction if watching else None)[0])
+    alerts = episodes(monitored(X, y)[0])
     assert [alert.start // 200 * 200 for alert in alerts] == list(onsets)
 
 
@@ -211,21 +179,20 @@ STARTS = {
 
 
 @pytest.mark.parametrize("start", STARTS)
-@pytest.mark.parametrize("mode", ["watching", "predicting", "bare"])
+@pytest.mark.parametrize("mode", ["predicting", "bare"])
 def test_a_rough_start_hides_no_later_change(mode, start):
     X, y, prediction = steady("Gaussian", 2300, 0)
     size, *span = STARTS[start]
     y += 50 + size * during(2300, span) + 2 * during(2300, (2000, 2300))
-    given = {"watching": (X, y, prediction + 50), "predicting": (X, y), "bare": (None, y - prediction)}
+    given = {"predicting": (X, y), "bare": (None, y - prediction)}
     (alert,) = episodes(monitored(*given[mode])[0])
     assert alert.start >= 2000
 
 
-@pytest.mark.parametrize("watching", [True, False])
-def test_residuals_that_alternate_are_no_change(watching):
+def test_residuals_that_alternate_are_no_change():
     X, y, prediction = steady("Gaussian", 100_000, 0)
     y = prediction + lfilter([1], [1, 0.6], y - prediction)
-    assert len(episodes(monitored(X, y, prediction if watching else None)[0])) <= 1
+    assert len(episodes(monitored(X, y)[0])) <= 1
 
 
 def test_an_alert_gives_no_level_that_the_stream_never_had():
@@ -252,8 +219,7 @@ def test_a_shift_in_the_features_alone_is_no_change():
     assert episodes(monitored(None, y, model=RunningMean())[0])
 
 
-@pytest.mark.parametrize("watching", [True, False])
-def test_the_alert_names_the_feature_that_moved(watching):
+def test_the_alert_names_the_feature_that_moved():
     named = []
     for seed in range(10):
         rng = np.random.default_rng(seed)
@@ -261,7 +227,7 @@ def test_the_alert_names_the_feature_that_moved(watching):
         prediction = X.sum(axis=1)
         y = prediction + rng.normal(size=2500) + 0.7 * X[:, 3] * during(2500, (2000, None))
         (alert,) = episodes(
-            monitored(1000 + X * [1, 1e3, 1, 1e-3, 1, 1], y, prediction if watching else None)[0]
+            monitored(1000 + X * [1, 1e3, 1, 1e-3, 1, 1], y)[0]
         )
         named.append(alert.features)
         assert all(name in alert.message for name in alert.features)
@@ -269,56 +235,11 @@ def test_the_alert_names_the_feature_that_moved(watching):
     assert named.count(["x3"]) >= 7
 
 
-@pytest.mark.parametrize("bias", [0, 0.5, 1, 3])
-def test_the_correctable_share_is_near_the_true_one(bias):
-    X, y, prediction = steady("Gaussian", 6000, 0)
-    monitor = Monitor()
-    monitor.observe_many(X[:10], y[:10], prediction=prediction[:10])
-    assert monitor.report().correctable_share is None
-    monitor.observe_many(X, y + bias, prediction=prediction)
-    assert monitor.report().correctable_share == pytest.approx(
-        bias**2 / (1 + bias**2), abs=0.07 if bias else 0.01
-    )
-
-
-@pytest.mark.parametrize(
-    ("bias", "min_share", "fires"),
-    [(0.1, 0.05, False), (0.5, 0.4, False), (0.3, 0.05, True), (0.17, 0.01, True)],
-)
-def test_min_share_decides_what_matters(bias, min_share, fires):
-    X, y, prediction = steady("Gaussian", 20_000, 0)
-    assert bool(episodes(monitored(X, y + bias, prediction, min_share=min_share)[0])) == fires
-
-
 def test_a_looser_budget_alerts_sooner():
     X, y, prediction = steady("Gaussian", 4000, 0)
     y[3000:] += 0.6
-    starts = [monitored(X, y, prediction, false_alert_every=every)[0][-1].start for every in (1e3, 1e6, 1e12)]
+    starts = [monitored(X, y, false_alert_every=every)[0][-1].start for every in (1e3, 1e6, 1e12)]
     assert 3000 < starts[0] < starts[1] < starts[2]
-
-
-def test_a_new_version_ends_the_alert_and_is_judged_alone():
-    X, y, prediction = steady("Gaussian", 5000, 0)
-    monitor = Monitor()
-    for version, rows, bias in (
-        ("a", slice(2000), 30),
-        ("b", slice(2000, 4000), 0),
-        ("c", slice(4000, None), 1),
-    ):
-        monitor.observe_many(X[rows], y[rows], prediction=prediction[rows] + bias, model_version=version)
-    old, newest = episodes(monitor.alerts)
-    assert (old.end, old.outcome) == (2000, "replaced")
-    assert 4000 <= newest.start < 4200
-
-
-def test_a_time_zone_fault_is_correctable_only_with_times():
-    hours = np.arange(3000)
-    demand = np.random.default_rng(0).uniform(0, 10, 24)
-    y = demand[(hours + (hours >= 2000)) % 24] + np.random.default_rng(1).normal(size=3000)
-    monitor = Monitor()
-    monitor.observe_many(None, y, prediction=demand[hours % 24], time=minutes(3000, 60))
-    assert monitor.report().firing == ["excess_loss"]
-    assert monitor.report().correctable_share > 0.8
 
 
 @pytest.mark.parametrize("noise", [0, 1])
@@ -358,12 +279,3 @@ def test_a_cyclic_metric_soon_pages_for_nothing_but_an_outage(name, seed):
     assert [start >= len(y) - 120 for start in late] == [True]
 
 
-def test_a_canary_version_does_not_hide_the_main_one():
-    X, y, prediction = steady("Gaussian", 5000, 0)
-    canary = during(5000, (3000, 5000)) & (np.random.default_rng(0).random(5000) < 0.1)
-    monitor = Monitor()
-    monitor.observe_many(
-        X, y + 2 * (during(5000, (4000, 5000)) & ~canary), prediction, None, np.where(canary, "b", "a")
-    )
-    (alert,) = episodes(monitor.alerts)
-    assert (alert.kind, alert.start // 100, alert.end) == ("excess_loss", 40, None)

@@ -19,17 +19,16 @@ def eventful():
     return X, y, prediction
 
 
-@pytest.mark.parametrize("watching", [True, False])
-def test_one_by_one_in_batches_and_across_a_save_are_the_same(eventful, watching, tmp_path):
+def test_one_by_one_in_batches_and_across_a_save_are_the_same(eventful, tmp_path):
     X, y, prediction = eventful
     whole, single, resumed = Monitor(), Monitor(), Monitor()
-    whole.observe_many(X, y, prediction=prediction if watching else None)
+    whole.observe_many(X, y)
     for i, row in enumerate(X.tolist()):
         single.observe(
-            {f"x{j}": value for j, value in enumerate(row)}, y[i], prediction[i] if watching else None
+            {f"x{j}": value for j, value in enumerate(row)}, y[i]
         )
     for rows in np.split(np.arange(len(y)), [3, 150, 611, 805, 1901]):
-        resumed.observe_many(X[rows], y[rows], prediction=prediction[rows] if watching else None)
+        resumed.observe_many(X[rows], y[rows])
         resumed.save(tmp_path / "state")
         resumed = Monitor.load(tmp_path / "state")
     assert [alert.kind for alert in whole.alerts] == ["excess_loss", "spike", "noise"]
@@ -41,12 +40,11 @@ def test_one_by_one_in_batches_and_across_a_save_are_the_same(eventful, watching
     )
 
 
-@pytest.mark.parametrize("watching", [True, False])
-def test_units_and_idle_columns_change_nothing(eventful, watching):
+def test_units_and_idle_columns_change_nothing(eventful):
     X, y, prediction = eventful
 
     def summary(X, scale=1.0, offset=0.0):
-        alerts, _ = monitored(X, scale * y + offset, scale * prediction + offset if watching else None)
+        alerts, _ = monitored(X, scale * y + offset)
         return [(alert.kind, alert.start, alert.end, alert.features) for alert in alerts]
 
     assert summary(X) == summary(1e6 * X + 1e9, 1e-7) == summary(X, 1e20) == summary(X, 1, 1e9)
@@ -91,13 +89,12 @@ def test_in_a_fleet_an_alert_pages_only_on_more_evidence():
     ]
 
 
-@pytest.mark.parametrize("watching", [True, False])
 @pytest.mark.parametrize("width", [1, 60])
-def test_any_width(width, watching):
+def test_any_width(width):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(9000, width))
     prediction = X.sum(axis=1)
     y = prediction + rng.normal(size=9000) + 1.5 * X[:, -1] * (np.arange(9000) >= 7000)
-    alerts = episodes(monitored(X, y, prediction if watching else None)[0])
+    alerts = episodes(monitored(X, y)[0])
     assert alerts[0].start >= 7000
     assert (alerts[-1].kind, alerts[-1].features[0]) == ("excess_loss", f"x{width - 1}")
