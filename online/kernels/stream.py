@@ -1,12 +1,12 @@
 """One monitored stream: its whole state, and the step that takes in an event."""
 
 from math import inf, isnan, nan
-from typing import Any
+from typing import Annotated, Any
 
 from online.kernels.clock import HOUR, Clock, is_ignored, needs_zone, tick
 from online.kernels.compiler.intake import ATTEND, DONE, UNREAD, read_features, read_labels
 from online.kernels.compiler.jit import entry, inline, kernel
-from online.kernels.compiler.records import Count, Record, Words
+from online.kernels.compiler.records import Count, If, Record, Words
 from online.kernels.detect.assess import assess
 from online.kernels.detect.detector import Detector
 from online.kernels.detect.incident import EXCESS_LOSS, Alarm
@@ -46,7 +46,7 @@ class Stream(Record):
     detector: Detector
     ledger: Ledger
     recent: Recent
-    watch: Watch
+    watch: Annotated[Watch, If("watching")]
     latest: Latest
 
 
