@@ -59,11 +59,10 @@ def _one_stream(fleet: Fleet, episodes: Episodes, doubts: list[str]) -> list[Ite
     [key] = fleet.keys()
     report = fleet.report(key)
     firing = f" ({', '.join(report.firing)})" if report.firing else ""
-    verdict = verdict_of(report, alerts := fleet.alerts(key), doubts=doubts)
-    messages = tuple(alert.message for alert in alerts)  # which have a section of their own
+    verdict = verdict_of(report, fleet.alerts(key), doubts=doubts, with_alerts=False)
     opening = f"{key}: {_events(report.events, report.skipped)}. Status: {_STATUS[report.status]}{firing}."
     return [
-        [opening, verdict.headline, *(line for line in verdict.details if not line.endswith(messages))],
+        [opening, verdict.headline, *verdict.details],
         figures.errors(report),
         episodes.in_words(with_keys=False),
         *(part(report) for part in (figures.versions, figures.inputs, figures.segments, figures.ledger)),
