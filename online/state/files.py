@@ -6,14 +6,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from filelock import FileLock, Timeout
-
 from online.state.archive import StateError
 
 
 @contextmanager
 def locked(lock: Path, refusal: str) -> Iterator[None]:
     """Hold this lock file, or raise `StateError(refusal)` at once. A process that dies lets go of it."""
+    from filelock import FileLock, Timeout  # slow to import, and most runs save nothing
+
     try:
         held = FileLock(lock, thread_local=False).acquire(timeout=0)
     except Timeout:
@@ -28,6 +28,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
     Its name is always the same, so the next save clears what a killed one left.
     """
+    from filelock import FileLock
+
     target = Path(path).resolve()
     temporary, lock = (target.with_name(f".{target.name}.{end}") for end in ("saving", "saving-lock"))
     target.parent.stat()  # the lock would create a missing folder

@@ -183,6 +183,7 @@ class Fleet(FleetIntake):
         changes = self._took(
             slot, self.roster.trackers[slot].observe_late(now, or_nan(ticket.offset))[1], now
         )
-        self._score_shadows(slot, [(version, or_nan(shadow)) for version, shadow in ticket.shadows])
+        if ticket.shadows:
+            self._score_shadows(slot, [(version, or_nan(shadow)) for version, shadow in ticket.shadows])
         self.pending.close(name, "duplicate")
         return changes

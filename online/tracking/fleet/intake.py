@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -61,15 +62,14 @@ class FleetIntake(SavedFleet):
             shadows = checked_shadows(shadows, prediction is not None)
         with self.lock:
             now = self._tick()
-            slot, (served, attend) = self._admit(
-                key,
-                x,
-                prediction,
-                time,
-                now,
-                lambda tracker: tracker.observe(x, y, prediction, time, model_version, now),
-            )
-            self.roster.arrive(slot, now, self.roster.last_seen)
+            roster = self.roster
+            if type(key) is str and (slot := roster.slots.get(key)) is not None:  # the usual case, kept short
+                roster.moved.add(slot)
+                served, attend = roster.trackers[slot].observe(x, y, prediction, time, model_version, now)
+            else:
+                observe = methodcaller("observe", x, y, prediction, time, model_version, now)
+                slot, (served, attend) = self._admit(key, x, prediction, time, now, observe)
+            roster.arrive(slot, now, roster.last_seen)
             self._rate[1] += 1
             changes = self._took(slot, attend, now) if attend or self.recorder else None
             if shadows:

@@ -15,6 +15,7 @@ from online.tracking.fleet.roster import Roster
 Outcome = Literal["scored", "duplicate", "unknown", "expired"]
 Name = tuple[str, str]  # a stream's key and an event's id
 
+_SERVED = slice(Event.FIELDS["served"].offset, Event.FIELDS["served"].offset + Served.WORDS)
 NAME_BYTES = 350  # what Python adds to an id that is remembered
 TICKET_BYTES = 200  # and to a ticket's words
 EARLY_SECONDS = 3600.0  # that a label waits for its prediction, if there is no `label_timeout`
@@ -41,8 +42,7 @@ class Ticket(NamedTuple):
 
     @classmethod
     def take(cls, event: Event, width: int, made: float, version: float, offset: float) -> "Ticket":
-        start = event.served.start
-        words = event.words[start : start + Served.WORDS].tobytes() + event.raw[:width].tobytes()
+        words = event.words[_SERVED].tobytes() + event.raw[:width].tobytes()
         return cls(made, or_none(event.time), version, words, (), or_none(offset))
 
     @property
@@ -52,11 +52,9 @@ class Ticket(NamedTuple):
     def lay_out(self, event: Event) -> None:
         """Put the event back in the workspace. Columns added since were absent from it."""
         words: Vector = np.frombuffer(self.words)
-        start, raw = event.served.start, Event(event.words, padded=True).raw
-        event.words[start : start + Served.WORDS] = words[: Served.WORDS]
-        raw[:] = ABSENT
-        raw[: self.width] = words[Served.WORDS :]
-        event.given, event.version = event.served.prediction, self.version
+        raw, width = Event(event.words, padded=True).raw, self.width
+        event.words[_SERVED], raw[:width], raw[width:] = words[: Served.WORDS], words[Served.WORDS :], ABSENT
+        event.given, event.version = Served(words).prediction, self.version
         event.time = or_nan(self.time)
 
 

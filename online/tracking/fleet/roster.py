@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
@@ -36,6 +37,8 @@ def longest_wait(times: Any) -> Any:
 
 def text_of(what: str, value: Any) -> str:
     """A key or an id as text: 7 and "7" are the same."""
+    if type(value) is str and 0 < len(value) <= MAX_KEY:
+        return value
     if not isinstance(value, (str, int, np.integer, UUID)):
         raise TypeError(f"{what} must be text, an integer or a UUID, not {value!r:.60}")
     text = plain_text(value)
@@ -71,9 +74,9 @@ class Roster:
 
     def arrive(self, slot: int, now: float, latest: Vector) -> None:
         """`latest` is `last_seen` or `last_served`."""
-        wait = now - max(self.last_seen.item(slot), self.last_served.item(slot))
-        if wait > 0:
-            self._longest[slot] = max(wait, self._longest.item(slot) / (1 + wait / FADING_SECONDS))
+        if now // 60 != latest.item(slot) // 60:  # shorter waits do not matter, so look once a minute
+            wait = now - self.last_active(slot)
+            self._longest[slot] = max(wait, self._longest[slot] / (1 + max(wait, 60) / FADING_SECONDS))
         latest[slot] = now
 
     def arrive_together(self, slots: Indices, now: float) -> None:
@@ -170,7 +173,12 @@ class Roster:
 
 
 def bytes_at(sizes: dict[str, int]) -> int:
-    return full_bytes(sizes, sizes["width"])
+    return _bytes_at(*sizes.items())
+
+
+@lru_cache(maxsize=16_384)  # a large fleet has more distinct sizes than there are layouts in their cache
+def _bytes_at(*sizes: tuple[str, int]) -> int:
+    return full_bytes(named := dict(sizes), named["width"])
 
 
 def _bytes_of(trackers: list[Tracker]) -> int:
