@@ -53,10 +53,10 @@ def proposals(values, day, origins, horizon):
     )
 
 
-def soft_median(values, weights):
+def soft_median(values, weights, steps=8):
     middle = np.average(values, weights=weights)
-    softness = 0.3 * np.average(abs(values - middle), weights=weights) + 1e-100
-    for _ in range(3):
+    softness = 0.15 * np.average(abs(values - middle), weights=weights) + 1e-100
+    for _ in range(steps):
         middle = np.average(values, weights=weights / (abs(values - middle) + softness))
     return middle
 
@@ -80,9 +80,9 @@ def test_backtest(case, horizon):
     analogs.backtest.call(tracks, day, origins, horizon, work, weights, blended)
 
     members = proposals(values, day, origins, horizon)
-    expected = np.sqrt(abs(members - values[origins + horizon])).mean(axis=1) ** -8
+    expected = np.sqrt(abs(members - values[origins + horizon])).mean(axis=1) ** -6
     assert weights == pytest.approx(expected / expected.sum(), rel=1e-5)
-    assert blended == pytest.approx([soft_median(column, expected) for column in members.T], abs=1e-6)
+    assert blended == pytest.approx([soft_median(column, expected, 2) for column in members.T], abs=1e-6)
 
 
 def test_match(case):

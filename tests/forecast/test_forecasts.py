@@ -1,6 +1,8 @@
 """Forecasts as users ask for them."""
 
+import tarfile
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -269,6 +271,7 @@ def test_it_changes_nothing_and_is_the_same_however_the_events_came(tmp_path):
     for forecast in (
         single.forecast(50),
         Monitor.load(tmp_path / "state").forecast(50),
+        fleet.forecast("a", 50),
     ):
         assert np.array_equal([*forecast], expected)
     assert single.predict_one() == batch.predict_one()
@@ -338,3 +341,23 @@ def test_a_ratio_that_is_mostly_zero():
     assert prediction.max() < 0.002
     assert lower.max() == 0
     assert upper.max() < 0.03
+
+
+def test_state_of_the_first_format_forecasts(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "fixtures/format-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    fleet = Fleet.load(tmp_path / "fleet.state")
+    assert len(fleet) > 1
+    for key in fleet:
+        prediction, _, upper = fleet.forecast(key, 3)
+        assert np.isfinite(prediction).all()
+        assert np.isinf(upper).all()  # no error has been measured yet
+
+
+def test_office_hours():
+    def rate(times):
+        return 2 + 300.0 * ((abs(times % DAY - 13 * HOUR + 30) < 4 * HOUR) & ((times - START) // DAY % 7 < 5))
+
+    times = grid(20, 60)
+    forecast = fed(np.random.default_rng(0).poisson(rate(times)), times).forecast(timedelta(days=3))
+    assert np.abs(forecast.prediction - rate(seconds(forecast))).max() < 40

@@ -24,9 +24,10 @@ PERSISTENCE = np.array([1.0, 0.8, 0.99, 0.0])
 SOURCES, CARRIES = len(BACK), len(MEMORY)
 MEMBERS = SOURCES * CARRIES
 
-SHARPNESS = 8  # a weight is the mean root of the error to this negative power
+SHARPNESS = 6  # a weight is the mean root of the error to this negative power
 MATCH_HOURS, MATCH_TESTS, MATCH_SHARPNESS = 6, 18, 2
-MEDIAN_STEPS, MEDIAN_SOFTNESS = 3, 0.3
+MEDIAN_SOFTNESS = 0.15
+MEDIAN_STEPS, BACKTEST_STEPS = 8, 2  # a rough median will do to measure errors by
 TINY = 1e-100
 
 
@@ -77,7 +78,7 @@ def _propose(tracks: Matrix, day: int, origins: Integers, horizon: int, proposal
 
 
 @kernel
-def _blend(proposals: Matrix, weights: Vector, count: int, blended: Vector, work: Matrix) -> None:
+def _blend(proposals: Matrix, weights: Vector, count: int, steps: int, blended: Vector, work: Matrix) -> None:
     """The weighted median of each column, softened: a few of Weiszfeld's steps from the mean."""
     softness, pulls, total = work[0], work[1], work[2]
     for i in range(count):
@@ -90,7 +91,7 @@ def _blend(proposals: Matrix, weights: Vector, count: int, blended: Vector, work
         row, weight = proposals[member], weights[member] * MEDIAN_SOFTNESS
         for i in range(count):
             softness[i] += weight * abs(row[i] - blended[i])
-    for _ in range(MEDIAN_STEPS):
+    for _ in range(steps):
         for i in range(count):
             pulls[i] = total[i] = 0.0
         for member in range(MEMBERS):
@@ -130,7 +131,7 @@ def backtest(
             loss += sqrt(abs(row[i] - blended[i]))  # the root, so that an incident does not decide
         weights[member] = loss
     _weigh(weights, SHARPNESS)
-    _blend(work, weights, len(origins), blended, work[MEMBERS:])
+    _blend(work, weights, len(origins), BACKTEST_STEPS, blended, work[MEMBERS:])
 
 
 @entry("void(float64[:, ::1], int64, int64[::1], float64[:, ::1], float64[::1])")
@@ -159,4 +160,4 @@ def project(
     """The forecast at each horizon from the one origin in `now`, with a row of weights for each."""
     for i in range(len(horizons)):
         _propose(tracks, day, now, horizons[i], work)
-        _blend(work, weights[i], 1, blended[i:], work[MEMBERS:])
+        _blend(work, weights[i], 1, MEDIAN_STEPS, blended[i:], work[MEMBERS:])

@@ -109,6 +109,8 @@ def _ends(stream: Stream, zone: tzinfo, targets: Targets, times: Vector, level: 
         local = times + offsets_at(times, zone) - clock.offset
     if expectation.counter:
         return weeks.forecast_total(local, level, targets)
+    if (kept := stream.latest.count) < stream.events:  # state of format 1 had only a sketch of the seasons
+        weeks.sketched = max(len(weeks.series) - int(kept * targets.step / weeks.width), 0)
     ends, first, last = weeks.forecast(local, level, targets), targets.times[0], targets.times[-1]
     near = times < min(max(weeks.start + weeks.width, last + NEAR), last + weeks.width / 2, 2 * last - first)
     if near.any():
@@ -128,6 +130,7 @@ def forecast_of(tracker: Tracked | None, times: Any, level: Any = 0.9) -> Foreca
         raise ValueError("there is nothing to forecast from yet; observe an event first")
     clock, zone = stream.clock, tracker.zone
     last = clock.last if targets.timed else 0.0
+    targets.step = targets.step or clock.step  # state of format 1 kept one target
     if isinstance(times, (timedelta, np.timedelta64)):
         times = _steps_in(np.timedelta64(times, "us"), targets)
     if isinstance(times, Integral) and not isinstance(times, bool):
@@ -138,9 +141,9 @@ def forecast_of(tracker: Tracked | None, times: Any, level: Any = 0.9) -> Foreca
     else:
         seconds, dated = _asked_times(times, targets, last), True
     ends = _ends(stream, zone, targets, seconds, level)
-    if stream.model.gate.low >= 0:
-        ends = np.maximum(ends, 0.0)
-    prediction, lower, upper = np.minimum(np.maximum(ends, stream.lowest), stream.highest)
+    model = stream.model
+    lowest = 0.0 if model.lowest == -np.inf and model.gate.low >= 0 else model.lowest
+    prediction, lower, upper = np.minimum(np.maximum(ends, lowest), model.highest)
     return Forecast(prediction, lower, upper, Times(seconds).utc if dated else None)
 
 

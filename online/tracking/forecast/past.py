@@ -67,6 +67,7 @@ class Weeks:
     width: float  # seconds
     start: float  # of the last slot, on the clock's present offset
     phase: float  # where in its slot an event usually falls
+    sketched: int = 0  # the first slots, if they are a model of the past and not its record
 
     @classmethod
     def of(cls, season: Season, offset: float) -> Self | None:
@@ -94,7 +95,7 @@ class Weeks:
             first = slots[:-1].searchsorted(-MOST_SLOTS)
             scatter = _slot_means(slots[first:], targets.values[first:])[1]
         day = self.day if self.day < len(self.series) else season_of(self.series)
-        return Forecaster(self.series, day, scatter).forecast(
+        return Forecaster(self.series, day, scatter, sketched=self.sketched).forecast(
             (times - self.start) / self.width - self.phase, level
         )
 

@@ -40,14 +40,22 @@ class Forecaster:
 
     `day` is the length of its season. Where a slot is the mean of several events, `scatter` holds some events and,
     under them, their slots' means: the intervals are then those of one event. If `proportional`, a series that is
-    never negative is taken to move in proportion to its size, and is forecast on a logarithmic scale.
+    never negative is taken to move in proportion to its size, and is forecast on a logarithmic scale. The first
+    `sketched` slots were not observed, and say nothing of the errors.
     """
 
     def __init__(
-        self, series: Vector, day: int, scatter: Matrix = NO_SCATTER, proportional: bool = True
+        self,
+        series: Vector,
+        day: int,
+        scatter: Matrix = NO_SCATTER,
+        proportional: bool = True,
+        sketched: int = 0,
     ) -> None:
         self.day, self.count = day, len(series)
         self.known = (series == series).nonzero()[0]
+        self.sketched = sketched
+        self.measurable = len(self.known) - self.known.searchsorted(sketched) >= FEWEST_SLOTS
         self.trend = trend_of(series, day, proportional)
         if self.trend:
             series = self.trend.remove(series)
@@ -67,7 +75,7 @@ class Forecaster:
 
     def forecast(self, ahead: Vector, level: float) -> Matrix:
         """The median and the interval's ends, so many slots after the middle of the last."""
-        horizons, tested = np.maximum(np.rint(ahead), 1).astype(np.int64), self.tested
+        horizons, tested = np.maximum(ahead + 0.5001, 1).astype(np.int64), self.tested
         furthest = int(horizons.max())
         first = max(min(bisect_right(tested, int(horizons.min())), len(tested) - 1) - 1, 0)
         tested = tested[first : bisect_left(tested, furthest) + 1]
@@ -93,7 +101,7 @@ class Forecaster:
             width += min(max(growth, 0.1), 1.0) * np.maximum(depths - rungs[-1], 0)
         reach = np.exp(width)
         ends = self._restored(np.array([middle, middle - reach, middle + reach]), ahead)
-        limit = REACH * self.count if len(self.known) >= FEWEST_SLOTS else 0
+        limit = REACH * self.count if self.measurable else 0
         if furthest > limit:
             ends[1:, horizons > limit] = [[-inf], [inf]]
         return ends
@@ -116,14 +124,17 @@ class Forecaster:
         """Spread over the latest weeks, leaving out the first, when the members had less to go on than now."""
         known = self.known[horizon:]  # none of these is within the horizon of the start
         span = max(TESTED_SPAN * max(self.day, 16), 8 * horizon)
-        targets = known[max(min(7 * self.day, len(known) // 3), len(known) - span) :]
+        first = max(min(7 * self.day, len(known) // 3), len(known) - span)
+        if self.sketched and self.measurable:
+            first = max(first, int(known.searchsorted(self.sketched)))
+        targets = known[first:]
         return targets[_TEST_NUMBERS * len(targets) // TESTS - 1] if len(targets) > TESTS else targets
 
     def _fit(self, horizon: int, level: float) -> Vector:
         targets, fit = self._targets(horizon), np.zeros(FIT_END)
         forecasts, sizes = np.empty((2, len(targets)))
         analogs.backtest.call(self.tracks, self.day, targets - horizon, horizon, self.work, fit, forecasts)
-        if len(self.known) >= FEWEST_SLOTS:
+        if self.measurable:
             independent = measure.call(self.tracks[-1], targets, self.scatter, forecasts, sizes, fit[SHAPE:])
             sizes.sort()
             margin = 1 - MARGIN * log(1 - level) / independent
