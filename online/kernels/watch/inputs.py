@@ -117,8 +117,6 @@ def _passes(gauge: Gauge, departure: float) -> bool:
 
 @inline
 def _learn(gauge: Gauge, most_change: float) -> None:
-    if abs(gauge.excess) > SLACK:  # it may be the start of a fault
-        return
     change = gauge.latest - gauge.mean
     if gauge.batches >= READY:
         change = clip(change, max(3 * sqrt(gauge.variance), most_change))
@@ -137,7 +135,7 @@ def _share_deviation(gauge: Gauge) -> float:
 
 @kernel
 def _is_news(inputs: Inputs, columns: Columns, column: int) -> bool:
-    """Does a level's new share matter? Not if levels follow one another, as months do, or are always new, as ids are."""
+    """Does a level's new share matter? Not if levels take turns, as months do, or are always new, as ids are."""
     share, mixes, levels = Feature(inputs.features[column]).share, False, 0
     for j in range(columns.width):
         if columns.group[j] == columns.group[column]:
@@ -161,13 +159,19 @@ def _value_departures(inputs: Inputs, feature: Feature, j: int) -> tuple[float, 
 
 
 @inline
+def _wanders(feature: Feature) -> bool:
+    return feature.mean.variance * BATCH > (WANDERING * exp(feature.step.mean)) ** 2
+
+
+@inline
 def _learn_values(inputs: Inputs, feature: Feature, j: int, last_mean: float) -> None:
     first = feature.mean.batches == 0
     feature.falls += feature.mean.latest < last_mean
     feature.lowest = inputs.lowest[j] if first else min(feature.lowest, inputs.lowest[j])
     feature.highest = inputs.highest[j] if first else max(feature.highest, inputs.highest[j])
     feature.fractional = 1.0 if inputs.total[j] % 1 else feature.fractional
-    _learn(feature.mean, 3 * exp(feature.step.mean))
+    if abs(feature.mean.excess) <= SLACK or _wanders(feature):  # else it may be the start of a fault
+        _learn(feature.mean, 3 * exp(feature.step.mean))
     _learn(feature.step, LEAST_RESCALING)
 
 
@@ -175,8 +179,7 @@ def _learn_values(inputs: Inputs, feature: Feature, j: int, last_mean: float) ->
 def _has_jumped(feature: Feature, jump: float) -> bool:
     """Drift is no fault. A feature that wanders must have moved in one step, far larger than its others."""
     mean = feature.mean
-    wanders = mean.variance * BATCH > (WANDERING * exp(feature.step.mean)) ** 2
-    return 2 * jump > abs(mean.latest - mean.level) and (jump > 2 * feature.usual_jump or not wanders)
+    return 2 * jump > abs(mean.latest - mean.level) and (jump > 2 * feature.usual_jump or not _wanders(feature))
 
 
 @inline

@@ -86,7 +86,7 @@ def error_limit(rise: Rise) -> float:
 def take_error(rise: Rise, y: float, prediction: float, residual: float) -> float:
     """Returns the absolute error that was to be expected."""
     error, size = abs(residual), min(abs(prediction), FAR * rise.size or inf) - rise.size
-    expected = min(max(rise.error + rise.slope * size, rise.error / 4), 3 * rise.error) + TINY
+    expected = min(max(rise.error + rise.slope * size, rise.error / 8), FAR * rise.error) + TINY
     plain = error / expected
     ratio = min(plain if rise.level == 1 else error / (rise.error * rise.level + TINY), MOST_RATIO)
     root = sqrt(ratio)
@@ -180,7 +180,8 @@ def _learn_scale(rise: Rise) -> None:
     rise.size_variance += rate * (rise.moments[2] / BLOCK - rise.size_variance)
     rise.covariance += rate * (rise.moments[3] / BLOCK - size * rise.error - rise.covariance)
     rise.erring += (max(rise.block_erring / BLOCK, 1 / MEMORY) - rise.erring) * rate / 2
-    before, rise.error = rise.error, rise.error + rate * (error - rise.error)
+    before = rise.error + rise.slope * rate * size  # what was expected at the new usual size
+    rise.error += rate * (error - rise.error)
     if (
         rise.age > MEASURED and before > 0 and rise.error > 0
     ):  # what was learnt of the ratio is kept, in the new scale
@@ -215,6 +216,7 @@ def _learn_wander(rise: Rise, calm: bool) -> None:
         events = WANDER_EVENTS[i]
         rise.means[i] += (rise.block[ROOT] - BLOCK * (rise.centre + rise.means[i])) / events
         spread = rise.means[i] ** 2 * (2 * events - BLOCK) * per_variance
+        spread = min(spread, 4 * max(rise.spreads[i], 1.0))  # one step in the error is not wandering
         rise.spreads[i] += (spread - rise.spreads[i]) * BLOCK / min(known, 4 * MEMORY)
         chance = sqrt(2 * events / min(known, 8 * MEMORY))  # the spread's own relative error
         if rise.spreads[i] > 1 + 4 * chance:

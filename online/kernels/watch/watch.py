@@ -94,7 +94,7 @@ def _review(watch: Watch, alarm: Alarm, model: Predictor, warm: bool) -> None:
     loss, width, releases = watch.loss, model.columns.width, watch.releases
     usual, corrections, rise, evidence = loss.usual, loss.corrections, loss.rise, loss.evidence
     serving, high = Version(releases.versions[releases.serving]), extend_stretches(rise, alarm)
-    if serving.worse and not watch.excused and rise.level == 1:
+    if (serving.worse > 0) != watch.excused and rise.level == 1:
         relearn(rise, alarm)
         forget_usual(usual)
     watch.excused = serving.worse > 0
