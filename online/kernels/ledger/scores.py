@@ -9,16 +9,16 @@ from typing import Annotated
 
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.compiler.lanes import LANES, add_product, load, store
-from online.kernels.compiler.records import Matrix, Record, Vector
+from online.kernels.compiler.records import Count, Matrix, Record, Vector
 from online.kernels.linear.fit import Fit
 
 TRAIL_DECAY = 0.85
 
 
 class ScoreSums(Record):
-    events: int  # in closed blocks
-    blocks: int
-    filled: int  # events in the open block
+    events: Count  # in closed blocks
+    blocks: Count
+    filled: Count  # events in the open block
     unit: float  # α < 2: the fit's unit before the latest event, which is the one that its slope is in
     block: Annotated[Vector, "width"]
     previous: Annotated[Vector, "width"]

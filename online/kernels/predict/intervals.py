@@ -31,9 +31,9 @@ FEWEST_EVENTS = 10
 TILT_STEP, MOST_TILT = 0.01, 0.6
 
 HEIGHTS, HOURS = 16, 24  # bins of the prediction, and of the time
-HEIGHTS_PER_DEVIATION = 3.0
-FIRST_RATE, LAST_RATE, RATE_EVENTS = 0.05, 0.01, 1000.0  # of the factors
-MOST_RATIO = 6.0  # of an error to its scale, that the factors heed
+FIRST_RATE, LAST_RATE, RATE_EVENTS = 0.02, 0.004, 1000.0  # of the factors
+EDGE = 0.35  # of the reach: an error counts as a miss by degrees, from this far inside to this far outside
+MOST_RATIO = 6.0  # of an error to its scale, in the evidence
 LEAST_FACTOR, MOST_FACTOR = 1e-3, 1e3
 EVIDENCE_NEEDED, MOST_EVIDENCE = 5.0, 40.0  # for the inputs' factors, in nats
 TINY = 1e-150
@@ -48,6 +48,7 @@ class Bands(Record):
 
     centre: float  # of the predictions
     deviation: float
+    misses: float = 0.125  # their running mean, by degrees
     by_height: Annotated[Vector, HEIGHTS] = 1.0
     by_hour: Annotated[Vector, HOURS + 1] = 1.0  # the last is for no time
     studied: Count  # events whose inputs were gathered
@@ -57,7 +58,8 @@ class Bands(Record):
 
 @inline
 def _height(bands: Bands, prediction: float) -> int:
-    place = (prediction - bands.centre) * HEIGHTS_PER_DEVIATION / (bands.deviation + TINY) + HEIGHTS / 2
+    offset = prediction - bands.centre
+    place = HEIGHTS / 2 + 23 * offset / (5 * bands.deviation + abs(offset) + TINY)  # wider bins further out
     return int(min(place, HEIGHTS - 1.0)) if place > 0 else 0
 
 
@@ -82,7 +84,7 @@ def _factor(bands: Bands, event: Event, prediction: float) -> float:
 
 @inline
 def _level(bands: Bands) -> float:
-    return 0.7 * bands.fast + 0.3 * bands.slow
+    return (bands.fast + bands.slow) / 2
 
 
 @inline
@@ -112,28 +114,37 @@ def _calibrate(bands: Bands, error: float, scale: float) -> None:
 
 
 @inline
-def _change(events: int, ratio: float) -> float:
-    """What to multiply a factor by, after an error of this ratio to the scale."""
-    rate = max(FIRST_RATE * RATE_EVENTS / (RATE_EVENTS + events), LAST_RATE)
-    return 1 + rate * (min(ratio, MOST_RATIO) - 1)
+def _miss(overshoot: float) -> float:
+    """From 0 to 1, for an error of so many times the interval's reach."""
+    return min(max((overshoot - 1 + EDGE) * (1 / (2 * EDGE)), 0.0), 1.0)
 
 
 @inline
-def _moved(factor: float, change: float) -> float:
-    return min(max(factor * change, LEAST_FACTOR), MOST_FACTOR)
+def _growth(bands: Bands, events: int, miss: float) -> float:
+    """The share by which a factor grows, so that its bin comes to miss as often as any other."""
+    rate = max(FIRST_RATE * RATE_EVENTS / (RATE_EVENTS + events), LAST_RATE)
+    return rate * (miss / max(bands.misses, 0.05) - 1)
+
+
+@inline
+def _moved(factor: float, growth: float) -> float:
+    return min(max(factor * (1 + growth), LEAST_FACTOR), MOST_FACTOR)
 
 
 @kernel
-def _study_inputs(bands: Bands, model: Predictor, event: Event, ratio: float) -> None:
-    """Teach the inputs' factors, and weigh the evidence for them by Laplace's likelihood."""
+def _study_inputs(bands: Bands, model: Predictor, event: Event, ratio: float, reach: float) -> None:
+    """Teach the inputs' factors, and weigh the evidence for them by Laplace's likelihood.
+
+    `ratio` is the error's size over the scale, and `reach` the interval's.
+    """
     factor = _input_factor(bands, event)
     plain = ratio * factor if bands.evidence > EVIDENCE_NEEDED else ratio
     gain = min(plain, MOST_RATIO) - min(plain / factor, MOST_RATIO) - log(factor)
     bands.evidence = min(max(bands.evidence + gain, -EVIDENCE_NEEDED), MOST_EVIDENCE)
-    change = 1 + (_change(bands.studied, plain / factor) - 1) * min(1.0, 8 / event.gathered)
+    growth = _growth(bands, bands.studied, _miss(plain / (factor * reach))) * min(1.0, 8 / event.gathered)
     for j in range(event.gathered):
         factors, place = bands.by_input[j], int(event.bins[j])
-        factors[place] = _moved(np.float64(factors[place]), change)
+        factors[place] = _moved(np.float64(factors[place]), growth)
     bands.studied += 1
     if bands.evidence > EVIDENCE_NEEDED:
         model.nonlinear.wanted_until = model.nonlinear.age + BINS
@@ -152,16 +163,15 @@ def learn_error(bands: Bands, model: Predictor, event: Event, prediction: float,
         _calibrate(bands, error, scale)
     size, level = abs(error) / _factor(bands, event, prediction), _level(bands)
     if bands.count >= FEWEST_EVENTS and bands.fast > 1e-100:
-        height, hour, change = (
-            _height(bands, prediction),
-            _hour(event.time),
-            _change(bands.count, size / level),
-        )
-        bands.by_height[height] = _moved(bands.by_height[height], change)
+        reach = bands.multipliers[DEFAULT_RUNG] * (1 + np.sign(error) * bands.tilt)
+        height, hour, miss = _height(bands, prediction), _hour(event.time), _miss(size / (level * reach))
+        growth = _growth(bands, bands.count, miss)
+        bands.misses += (miss + TINY - bands.misses) * (1 / 500)
+        bands.by_height[height] = _moved(bands.by_height[height], growth)
         if hour < HOURS:
-            bands.by_hour[hour] = _moved(bands.by_hour[hour], change)
+            bands.by_hour[hour] = _moved(bands.by_hour[hour], growth)
         if event.gathered:
-            _study_inputs(bands, model, event, size / level)
+            _study_inputs(bands, model, event, size / level, reach)
     if bands.fast > 1e-100:
         size = min(size, 20 * (bands.fast + bands.slow))
     bands.fast += (size - bands.fast) * (1 / 12)
