@@ -61,8 +61,8 @@ def read(frame):
 
 
 def comparable(alert):
-    """A bucket's share of the page budget is not exactly a local fleet's."""
-    return alert["kind"], alert["start"], alert["end"], alert["message"]
+    """A bucket's share of the page budget is not exactly a local fleet's, and a firing alert's words go on changing."""
+    return alert["kind"], alert["start"], alert["start_time"], alert["end"], alert["end"] and alert["message"]
 
 
 def assert_same_scores(scored, events, local, first=0):
@@ -94,6 +94,7 @@ def assert_same_state(cluster, source, local, tmp_path):
     for key in fleet:
         expected = fleet.report(key)
         assert loaded.report(key) == expected
+        assert [name for name, value in expected if value is not None and reports[key][name] is None] == []
         for name in ("status", "events", "loss", "excess_loss", "coefficients", "risk_radius", "firing"):
             assert reports[key][name] == getattr(expected, name)
 

@@ -46,7 +46,8 @@ def test_the_series_are_those_of_a_local_fleet():
     assert {key[0] for key in merged.keys() ^ local.keys()} == {"fleet_unlearnt_rows_total"}
     assert local["alert_paging", ("fleet", "f"), ("kind", "excess_loss"), ("stream", "3")] == 1
     different = {key[0] for key in local if local[key] != merged[key]}
-    assert different == {"fleet_last_event_timestamp_seconds", "fleet_capacity_used_ratio"}
+    by_the_clock = {"fleet_last_event_timestamp_seconds", "alert_began_timestamp_seconds"}
+    assert different == by_the_clock | {"fleet_capacity_used_ratio"}
 
 
 def test_alert_series_are_capped_and_the_rest_counted():
