@@ -66,7 +66,7 @@ def write_report(
     `doubts` are sentences on input that was not used, for each verdict. `horizon` is how far to draw forecasts.
     """
     with fleet.lock:
-        listing, keys, streams, room = Listing(fleet), {}, [], BRIEF_BYTES
+        listing, keys, streams, room = Listing(fleet), {}, list[dict[str, Any]](), BRIEF_BYTES
         standings = listing.standings()
         for slot in listing.ranking.tolist():
             key = listing.view.keys[slot]

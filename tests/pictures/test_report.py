@@ -258,7 +258,10 @@ def test_a_watched_model_shows_its_error_versions_inputs_and_segments_before_the
     expect(page.locator("#versions-table")).to_contain_text(re.compile("v2.*MAE of v1: worse"))
     expect(page.locator("#inputs-table tr").nth(1)).to_contain_text("rainmissing")
     expect(page.locator("#segments-table tr").nth(1)).to_contain_text("city = Oslo")
-    tops = [page.locator(part).bounding_box()["y"] for part in ("#alerts", "#error", "#model", "#papers")]
+    tops = [
+        page.locator(part).bounding_box()["y"]
+        for part in ("#error", "#alerts", "#model", "#target", "#papers")
+    ]
     assert tops == sorted(tops)
 
 

@@ -144,7 +144,7 @@ def test_the_linear_floor_is_not_called_the_best_possible():
     curved = 3 * np.abs(TRUTH) + NOISE
     assert "the predictions beat every fixed linear model" in verdict(monitor_of(X, curved)).headline
     linear = verdict(monitor_of(X, curved, model="regression"))
-    assert "A nonlinear one may still do better." in " ".join(linear.details)
+    assert "A nonlinear one may do better." in " ".join(linear.details)
 
 
 def test_a_feature_name_stays_text():

@@ -39,7 +39,7 @@ function middleOf(name, { x, expected, lower, upper }, color) {
 function targetChart({ charts: { events, earlier, forecast, thinned }, watching }) {
   return {
     title: watching ? "Target and your model's prediction" : "Value and expected band",
-    caption: thinned ? "Of close events, only the highest, the lowest and those beside a jump are drawn." : "",
+    caption: thinned ? "Thinned to extremes and jumps." : "",
     yaxis: { hoverformat: EXACT },
     marked: true,
     traces: [
@@ -56,9 +56,10 @@ function targetChart({ charts: { events, earlier, forecast, thinned }, watching 
 function errorChart({ charts: { errors } }) {
   return errors && {
     title: "Error, in the target's units",
-    caption: "The mean absolute error, and the bias: above 0, the predictions ran too low.",
+    caption: "A bias above 0 means that predictions ran low.",
     traces: [steps("mean absolute error", errors.edges, errors.mae, colour("red")), steps("bias", errors.edges, errors.bias, colour("blue"))],
     reaches: [0],
+    marked: true,
   };
 }
 

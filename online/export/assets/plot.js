@@ -1,6 +1,6 @@
 // Drawing the charts with Plotly, all on one range of x, with the alerts on each.
 
-const ALERT_COLOURS = { excess_loss: "red", noise: "amber", spike: "purple", input: "amber", version: "red" };
+const ALERT_COLOURS = { excess_loss: "red", noise: "amber", spike: "purple", input: "amber", version: "red", advice: "blue" };
 let drawn = null; // a picture
 let zoomed; // a range of x; null for the whole; undefined until the reader has chosen
 
@@ -42,9 +42,9 @@ function shapes(marked) {
   const label = { text: "warm-up", textposition: "bottom left", font: { size: 11, color: colour("muted") } };
   return [
     ...(marked && warmup ? [{ ...stripe(...warmup, faded("grey", 0.14)), label }] : []),
-    ...drawn.alerts.filter((alert) => alert.place).flatMap(({ kind, place: { began, fired, ended } }) => {
-      const tone = ALERT_COLOURS[kind], start = { ...stripe(fired, fired), type: "line", line: { color: faded(tone, 0.7), width: 1, dash: "dot" } };
-      return kind === "spike" ? [start] : [stripe(began, ended ?? now, faded(tone, 0.1)), start];
+    ...drawn.alerts.filter((alert) => alert.place).flatMap(({ tone: sort, place: { began, fired, ended } }) => {
+      const tone = ALERT_COLOURS[sort], start = { ...stripe(fired, fired), type: "line", line: { color: faded(tone, 0.7), width: 1, dash: "dot" } };
+      return sort === "spike" ? [start] : [stripe(began, ended ?? now, faded(tone, 0.1)), start];
     }),
   ];
 }
@@ -55,7 +55,7 @@ function alertMarks() {
     type: "scatter", mode: "markers", name, yaxis: "y2", cliponaxis: false, showlegend: innerWidth > 760,
     x: alerts.map((alert) => alert.place.fired), y: alerts.map(() => 1),
     text: alerts.map((alert) => alert.size || "alert"), hovertemplate: "%{text}",
-    marker: { symbol: "triangle-down", size: 11, color: colour(ALERT_COLOURS[alerts[0].kind]) },
+    marker: { symbol: "triangle-down", size: 11, color: colour(ALERT_COLOURS[alerts[0].tone]) },
   }));
 }
 
@@ -86,12 +86,21 @@ function drawCharts(picture) {
   if (drawn?.key !== picture.key || drawn.charts?.zone !== picture.charts?.zone) zoomed = undefined;
   else if (zoomed?.[1] >= drawn.charts?.now) zoomed[1] += picture.charts.now - drawn.charts.now; // keep the latest event in sight
   drawn = picture;
+  // A model's error says more than its target does, so it comes first.
+  const [first, second] = (picture.charts?.errors ? ["error", "target"] : ["target", "error"]).map(byId);
+  if (first.nextElementSibling !== byId("reading")) {
+    first.parentElement.append(second);
+    byId("reading").before(first);
+  }
   const config = { displayModeBar: false, doubleClick: false, showTips: false };
-  for (const [id, build] of Object.entries(CHARTS)) {
-    const node = byId(id), card = node.closest("section"), chart = picture.charts && build(picture), fresh = !node.data;
+  const charts = Object.entries(CHARTS).map(([id, build]) => {
+    const node = byId(id), card = node.closest("section"), chart = picture.charts && build(picture);
     const traces = chart?.traces.filter((trace) => trace.y.some((value) => value !== null)) ?? [];
     card.hidden = !traces.length;
-    if (card.hidden) continue;
+    return { node, card, chart, traces, fresh: !node.data };
+  });
+  // Only now are the cards' widths known.
+  for (const { node, card, chart, traces, fresh } of charts.filter(({ card }) => !card.hidden)) {
     card.querySelector("h2").textContent = node.ariaLabel = chart.title;
     card.querySelector(".caption").textContent = (chart.marked && isCloseUp() ? "Zoomed in on the incident. " : "") + chart.caption;
     const placed = [...traces, ...(chart.marked ? alertMarks() : [])].map((trace) => ({ ...trace, x: trace.x.map(place) }));

@@ -2,7 +2,7 @@
 
 function showAlerts({ alerts, alertCount }) {
   const rows = alerts.toReversed().map((alert) => [
-    element("span", "", badge(alert.kind, alert.title), alert.pages ? element("small", "", " paged") : ""),
+    element("span", "", badge(alert.tone, alert.title), alert.pages ? element("small", "", " paged") : ""),
     alert.place ? Object.assign(button(alert.name, "link", alert.when), { title: "Zoom to this alert" }) : alert.when,
     alert.lasted,
     alert.message,

@@ -18,12 +18,12 @@ function zoomToAlert(alert) {
   const xs = [...(earlier?.x ?? []), ...events.x], before = xs.filter((x) => x < began), after = xs.filter((x) => x > end);
   const from = Math.min(2 * began - end, before.at(-12) ?? before[0] ?? began), to = Math.max(2 * end - began, after[11] ?? after.at(-1) ?? end);
   zoomTo([from, Math.min(to, drawn.charts.range[1])], alert);
-  byId("target").closest("section").scrollIntoView({ block: "nearest" });
+  byId("zoom").closest("section").scrollIntoView({ block: "nearest" });
 }
 
 function showChosenAlert() {
   const alert = drawn.alerts.find(({ name }) => name === chosenAlert);
-  fill("reading", ...(alert ? [badge(alert.kind, alert.title), ` ${alert.when}. ${alert.message}`] : []));
+  fill("reading", ...(alert ? [badge(alert.tone, alert.title), ` ${alert.when}. ${alert.message}`] : []));
   byId("alert-steps").hidden = !drawn.alerts.some((each) => each.place);
 }
 

@@ -9,7 +9,7 @@ import numpy as np
 from online.export.labels import as_text
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.fleet.overview import overview
-from online.tracking.report.verdict import STANDINGS, Standing, Story, is_gap, severity
+from online.tracking.report.verdict import STANDINGS, Standing, Story, foremost, is_gap, severity
 from online.tracking.report.words import Episode, counted, title_of
 from online.tracking.status import NO_DATA, WARMING_UP
 
@@ -58,10 +58,9 @@ class Listing:
     def row(self, slot: int) -> dict[str, Any]:
         summary, remark = self.view.summary(slot), counted(self.view.events[slot], "event")
         if (story := self._stories.get(slot)) and story.incidents:
-            worst = max(story.incidents, key=severity)
-            episode = Episode(worst[0], worst[-1], self._live)
-            title = title_of(worst[-1], self.view.watching[slot])
-            remark = f"{title} {episode.when}" if episode.end is None else f"{title}, {episode.lasted}"
+            told = [foremost(story.firing)] if story.firing else max(story.incidents, key=severity)
+            title, episode = title_of(foremost(told), self.view.watching[slot]), Episode(told, self._live)
+            remark = f"{title} {episode.when}" if story.firing else f"{title}, {episode.lasted}"
         return {
             "key": as_text(summary.key),
             "labels": summary.labels,

@@ -15,7 +15,7 @@ from online.export.recording import RecordingFleet
 from online.kernels.trace import ROW, TIME
 from online.tracking.alerts.model import Alert
 from online.tracking.report.verdict import verdict_of, worth_telling
-from online.tracking.report.words import Episode, gist_of, size_of, title_of
+from online.tracking.report.words import Episode, gist_of, is_advice, size_of, title_of
 
 MAX_ALERTS = 200
 BRIEF_ALERTS = 20
@@ -108,11 +108,11 @@ class Picture:
     ) -> list[dict[str, Any]]:
         told = []
         for alert in worth_telling(self.alerts)[-most:]:
-            episode = Episode(alert, alert, self.by_clock)
+            episode = Episode([alert], self.by_clock)
             told.append(
                 {
                     "name": f"{alert.kind} {alert.start}",
-                    "kind": alert.kind,
+                    "tone": "advice" if is_advice(alert, self.watching) else alert.kind,
                     "title": title_of(alert, self.watching),
                     "pages": alert.pages,
                     "when": episode.when,

@@ -71,7 +71,7 @@ def model_tables(report: Report) -> list[dict[str, Any]]:
             "inputs",
             "Inputs",
             "Checked as predictions are served, broken ones first.",
-            ["Feature", "State", "Missing", "What happened"],
+            ["Feature", "State", "Missing lately", "What happened"],
             ([name, _FAULTS[i.fault], _share(i.null_share), i.detail] for name, i in report.inputs.items()),
         ),
         *_table(

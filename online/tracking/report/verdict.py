@@ -74,6 +74,11 @@ class Story:
         return "advice" if self.advice else "spiked" if self.spikes else otherwise
 
 
+def foremost(alerts: Sequence[Alert]) -> Alert:
+    """The one that stands for an incident: one that paged, then one that names a cause, then the latest."""
+    return max(reversed(alerts), key=lambda alert: (alert.pages, alert.kind in ("input", "version")))
+
+
 def severity(incident: Sequence[Alert]) -> tuple[bool, float]:
     """Whether it paged, then its length in events."""
     return any(alert.pages for alert in incident), sum(
@@ -125,7 +130,7 @@ class _Teller:
             last = f" The last was at {moment(report.last_time)}." if report.last_time else ""
             return f"No usable data is coming in.{last}"
         if story.firing:
-            return self._present(max(story.firing, key=lambda a: (a.pages, a.kind in ("input", "version"))))
+            return self._present(foremost(story.firing))
         if story.incidents:
             return self._past(story.incidents)
         if story.advice:
@@ -148,7 +153,7 @@ class _Teller:
             yield f"Before this there {'was' if len(ended) == 1 else 'were'} {counted(len(ended), 'incident')}."
         for incident in () if story.firing else sorted(worst, key=lambda incident: incident[0].start):
             when = "" if len(ended) == 1 else f"{_capital(self._episode(incident).when)}: "
-            yield when + gist_of(max(incident[::-1], key=lambda alert: alert.pages))
+            yield when + gist_of(foremost(incident))
         for alert in story.advice:
             yield f"Advice {self._episode([alert]).when}, which pages nobody: {gist_of(alert)}"
         if story.spikes and (story.incidents or story.advice):
@@ -176,8 +181,7 @@ class _Teller:
         return bool(first and last and is_gap(seconds, (last - first).total_seconds(), self.report.events))
 
     def _episode(self, alerts: Sequence[Alert]) -> Episode:
-        last = max(alerts, key=lambda alert: np.inf if alert.end is None else alert.end)
-        return Episode(alerts[0], last, self.by_clock)
+        return Episode(alerts, self.by_clock)
 
     def _present(self, alert: Alert) -> str:
         same = [each for each in self.story.incidents[-1] if each.kind == alert.kind]
@@ -193,13 +197,14 @@ class _Teller:
         return f"The value has been {alert.direction or 'unusual'} {since}{size}."
 
     def _past(self, incidents: list[list[Alert]]) -> str:
-        episode, alert = self._episode(incidents[-1]), incidents[-1][-1]
+        episode, alert = self._episode(incidents[-1]), foremost(incidents[-1])
         if len(incidents) > 1:
             return (
                 f"There were {len(incidents):,} incidents, the last from {episode.when}. None is firing now."
             )
         what = f"{title_of(alert, self.watching)}, from {episode.when} ({episode.lasted})"
-        ending = "It is the new normal." if alert.outcome == "settled" else "It is over."
+        settled = incidents[-1][-1].outcome == "settled"
+        ending = "It is the new normal." if settled else "It is over."
         return f"There was one incident: {'' if alert.kind == 'noise' else 'a '}{what}. {ending}"
 
     def _spikes(self) -> str:
@@ -217,7 +222,7 @@ def _left_out(report: Report) -> Iterator[str]:
     rows = report.events + report.skipped
     if report.skipped:
         yield f"It skipped {report.skipped:,} of {counted(rows, 'event')}, for a missing or absurd value."
-    if report.other_levels > NEGLIGIBLE * rows:
+    if report.nonlinear_share is None and report.other_levels > NEGLIGIBLE * rows:  # else they are hashed
         yield f"{counted(report.other_levels, 'text value')} came past the cap on levels, and were not told apart."
 
 
@@ -255,7 +260,14 @@ def _account(report: Report) -> Iterator[str]:
         less = 1 - report.loss / report.hindsight_loss
         yield f"Since warm-up, the predictions beat the linear floor: they lost {less:.0%} less than {best}."
     elif not report.firing:
-        yield f"Since warm-up, the loss is near that of {best}. A nonlinear one may still do better."
+        found = (
+            "No nonlinear pattern was found."
+            if report.nonlinear_share == 0
+            else "A nonlinear one may do better."
+        )
+        yield f"Since warm-up, the loss is near that of {best}. {found}"
+    if (report.nonlinear_share or 0) > MATERIAL:
+        yield f"Nonlinear effects account for {report.nonlinear_share:.0%} of the linear one's recent loss."
 
 
 def _figures(report: Report) -> dict[str, str]:
@@ -294,7 +306,7 @@ def as_html(report: Report, alerts: Sequence[Alert]) -> str:
     _, headline, details, shown = verdict_of(report, alerts)
     shown |= ledger_figures(report)
     recent = [
-        f"{_capital(title_of(alert, report.mode == 'watching'))}, {Episode(alert, alert, False).when}: {gist_of(alert)}"
+        f"{_capital(title_of(alert, report.mode == 'watching'))}, {Episode([alert], False).when}: {gist_of(alert)}"
         for alert in worth_telling(alerts)[: -SHOWN_ALERTS - 1 : -1]
     ]
 

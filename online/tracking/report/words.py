@@ -1,7 +1,9 @@
 """Counts, spans of time and alerts in a reader's words."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
+from math import inf
 
 from online.tracking.alerts.model import Alert
 from online.tracking.alerts.wording import duration, figures, moment
@@ -49,12 +51,14 @@ def gist_of(alert: Alert) -> str:
 
 
 class Episode:
-    """From the onset of one alert to the end of the same or a later one: in times if they mean something.
+    """From the onset of one or more alerts to their end: in times if they mean something.
 
     The clock's times do only for events that were learnt as they happened, which is what `by_clock` says.
     """
 
-    def __init__(self, first: Alert, last: Alert, by_clock: bool) -> None:
+    def __init__(self, alerts: Sequence[Alert], by_clock: bool) -> None:
+        first = min(alerts, key=lambda alert: alert.start if alert.began is None else alert.began)
+        last = max(alerts, key=lambda alert: inf if alert.end is None else alert.end)
         dated = first.timed or by_clock
         self.began, self.end = first.start if first.began is None else first.began, last.end
         self.began_time = (first.began_time or first.start_time) if dated else None
