@@ -44,8 +44,9 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         # again at exit, is a large part of a short run.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
-        # Our matrices are small, and BLAS's idle threads would spin on the cores that read and learn.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        if arguments[:1] == ["run"]:  # leave learning a core to itself: BLAS's idle threads spin
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+            os.environ.setdefault("POLARS_MAX_THREADS", str(min(max((os.cpu_count() or 1) - 1, 1), 4)))
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
