@@ -64,6 +64,15 @@ def test_a_cell_whose_unit_is_in_doubt_is_named(saved, cells):
         read(saved(column(cells)))
 
 
+def test_a_code_for_no_value_needs_no_unit(saved):
+    assert read(saved(column(["300 ms", "310 ms", "2.4 s", "-1"])), missing=["-1"]).y == [
+        300,
+        310,
+        2400,
+        None,
+    ]
+
+
 def test_repeated_names_are_read(saved):
     path = saved("time,x,y,time,x\n2024-01-31,1.5,2,2024-01-31,3.5\n")
     result = read(path)

@@ -66,6 +66,9 @@ class NumberReader:
             is_plain = numbers.null_count() == written.null_count() and factor("", column.unit) == 1
             column.plain = is_plain and (column.decimal == "." or (decimal, self.separator) == (".", ","))
             if not is_plain:
+                written = written.set(
+                    written.is_in(list(self._missing)).fill_null(False), None
+                )  # it has no unit
                 numbers = cells.read_numbers(written, decimal, column.unit)
                 unread = frame.select(LINE, name).filter(numbers.is_null())
                 unread = unread.filter(~cells.is_missing(unread[name], self._missing))
