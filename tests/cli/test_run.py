@@ -237,7 +237,8 @@ def test_public_streams_and_metrics(online, data_dir):
             result = online("run", path, "--target", target, "--json")
             report = result.streams[target]
             assert report["events"] + report["skipped"] == len(path.read_text().splitlines()) - 1
-            assert "Note" not in result.err
+            notes = [line for line in result.err.splitlines() if line.startswith("Note")]
+            assert all("were sorted" in note for note in notes)  # one metric repeats an hour
             assert ("Time: timestamp" in result.err) == (folder == "metrics")
 
 
