@@ -98,7 +98,11 @@ class Database:
         self._sql.execute("VACUUM INTO ?", (str(path),))
 
     def root(self) -> int | None:
-        return self._value("SELECT max(root) FROM checkpoint")
+        """None only in a new database, since a checkpoint is the first thing to be written."""
+        root = self._value("SELECT max(root) FROM checkpoint")
+        if not root and (self.last_logged() or self._value("SELECT count(*) FROM records")):
+            raise DamageError(f"{self.path} is damaged: it has lost its checkpoint")
+        return root
 
     def last_logged(self) -> int:
         return self._value("SELECT coalesce(max(number), 0) FROM log")

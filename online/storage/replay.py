@@ -48,7 +48,7 @@ def recover(database: Database, mark: Mark, parse: Parse, blank: State, losses: 
             return journal.unpack_group(database.read("log", number))
         return None
 
-    first = position + 1 if records or not losses.found else last + 1
+    first = position + 1 if records else last + 1  # a log means nothing without its checkpoint
     settled, known = mark.settled or (0, {})
     unlogged, ahead = dict(known), deque[Group | None]()
     for reading in range(first, last + 1 + RECEIPT_LAG):

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import random
+import re
 import shutil
 from contextlib import closing, suppress
 
@@ -12,11 +14,13 @@ from online.cli.backup import backup
 from online.cli.recover import recover
 from online.features import schema
 from online.service import commands
-from online.state.archive import StateError
+from online.state.archive import DamageError, StateError
 from online.storage import folder as folders
 from online.tracking.fleet import roster
 from tests.service.harness import ndjson
 from tests.service.test_store import change, drive, mixed_entries, open_store, recovered, whole
+
+TRIALS = 16
 
 
 def killed(folder, entries, **settings):
@@ -26,7 +30,7 @@ def killed(folder, entries, **settings):
     async def main():
         running = asyncio.create_task(store.run())
         for entry in entries:
-            with suppress(ValueError):
+            with suppress(ValueError, TypeError):
                 answers.append(await store.submit(entry, commands.parse(*entry)))
         shutil.copytree(folder, folder.with_name("killed"))
         store.stop()
@@ -98,6 +102,7 @@ def flip(path, share):
         (lambda f: flip(f / "state.db-wal", 0.5), r"lacks the last \d+ of 300 acknowledged", range(101, 300)),
         (lambda f: (f / "state.db-wal").unlink(), "lacks the last 200 of 300", [100]),
         (lambda f: change(f, "UPDATE log SET crc = 0 WHERE number = 150"), "row 150 of log", [299]),
+        (lambda f: change(f, "UPDATE checkpoint SET root = NULL"), "lost its checkpoint", [0]),
         (lambda f: (f / "state.db").write_bytes(b""), "is empty", [0]),
         (lambda f: (f / "state.db").unlink(), "is missing", [0]),
     ],
@@ -165,3 +170,32 @@ def test_a_restore_is_refused_for_a_bad_backup_or_a_running_service(tmp_path):
     with closing(open_store(live)) as store, pytest.raises(StateError, match="in use"):
         folders.restore(live, tmp_path / "good")
     assert store.state.fleet.report("k").events == 5
+
+
+@pytest.mark.parametrize("name", ["state.db", "state.db-wal", "state.answered"])
+def test_any_damage_is_harmless_or_refused_and_then_recoverable(tmp_path, name):
+    drive(open_store(tmp_path / "live", model="mean"), mixed_entries(7, 20, keys=2))
+    original, _ = killed(tmp_path / "live", list(mixed_entries(8, 20, keys=2)), model="mean")
+    expected, rng = (
+        whole(recovered(shutil.copytree(original, tmp_path / "sound"), model="mean")),
+        random.Random(0),
+    )
+    for trial in range(TRIALS):
+        folder = shutil.copytree(original, tmp_path / str(trial))
+        data = bytearray((folder / name).read_bytes())
+        # SQLite keeps its own structure at the start of the file and of each page.
+        at = rng.choice([rng.randrange(len(data)), rng.randrange(0, len(data), 8192) + rng.randrange(24)])
+        if trial % 8:
+            data[rng.choice([at, at % 120]) % len(data)] ^= 1 << rng.randrange(8)
+        else:
+            del data[at:]
+        (folder / name).write_bytes(data)
+        try:
+            assert whole(recovered(folder, model="mean")) == expected
+        except DamageError:
+            assert folders.salvage(folder, commands.parse, Fleet)[0]
+            recovered(folder, model="mean")
+        except StateError as error:
+            if not re.search("another program|upgrade online", str(error)):
+                raise
+        shutil.rmtree(folder)
