@@ -65,6 +65,10 @@ def write_report(
 
     `doubts` are sentences on input that was not used, for each verdict. `horizon` is how far to draw forecasts.
     """
+    if not isinstance(fleet, RecordingFleet):
+        raise TypeError(
+            f"a report needs a RecordingFleet, which keeps a history, not a {type(fleet).__name__}"
+        )
     with fleet.lock:
         listing, keys, streams, room = Listing(fleet), {}, list[dict[str, Any]](), BRIEF_BYTES
         standings = listing.standings()

@@ -1,7 +1,9 @@
 """What the charts are drawn from, against a plain Fleet that is asked after every row."""
 
 import json
+import tarfile
 from enum import Enum
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from online.kernels import trace
 
 SMALL = Limits(streams=4, points=128, horizon=np.inf, density=100)
 START = 1.7e9
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def stream(rows, seed=0):
@@ -288,6 +291,30 @@ def test_degenerate_streams_give_valid_json(targets, timed):
     fleet.observe_many(["a"] * len(targets), None, targets, time=START if timed else None)
     picture = json.loads(json.dumps(picture_of(fleet, "a", by_clock=True), allow_nan=False))
     assert bool(picture["charts"]) == (not np.isnan(targets[0]))
+
+
+@pytest.mark.parametrize(
+    "times", [[0, 2.55e11], [-1e11, -1e11 + 60, -1e11 + 120], [START, np.nan, START + 60]]
+)
+def test_odd_times_still_give_a_report(times, tmp_path):
+    fleet = RecordingFleet(timezone="Asia/Tokyo")
+    fleet.observe_many(["a"] * len(times), None, np.arange(len(times)), time=times)
+    write_report(fleet, tmp_path / "report.html")
+    assert len(set(charts_of(fleet, "a")["events"]["value"]) - {None}) == len(times)
+
+
+def test_state_of_format_1_has_its_verdicts_and_alerts_without_a_history(tmp_path):
+    with tarfile.open(FIXTURES / "format-1.tar.xz") as archive:
+        fleet = RecordingFleet.load(archive.extractfile("fleet.state").read())
+    write_report(fleet, tmp_path / "report.html")
+    pictures = [picture_of(fleet, key, by_clock=True) for key in fleet]
+    assert all(picture["headline"] for picture in pictures)
+    assert any("event" in alert["when"] for picture in pictures for alert in picture["alerts"])
+
+
+def test_a_plain_fleet_is_refused_a_report(tmp_path):
+    with pytest.raises(TypeError, match="needs a RecordingFleet"):
+        write_report(Fleet(), tmp_path / "report.html")
 
 
 @pytest.mark.system

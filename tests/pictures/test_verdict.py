@@ -109,7 +109,7 @@ def test_alerts_are_told_as_incidents_with_dates(calm, alerts, standing, headlin
 
 def test_the_worst_of_many_incidents_are_told_and_not_just_the_last(calm):
     alerts = [alert(10, 500, pages=True), *(alert(start, start + 5) for start in range(600, 1600, 100))]
-    assert verdict_of(calm, alerts).details[0] == "2026-03-02 00:10 to 08:20 UTC: Number 10."
+    assert verdict_of(calm, alerts).details[1] == "2026-03-02 00:10 to 08:20 UTC: Number 10."
 
 
 def test_the_clocks_times_date_an_alert_only_when_asked(calm):

@@ -39,7 +39,7 @@ const stripe = (from, to, fillcolor) =>
 
 function shapes(marked) {
   const { warmup, now } = drawn.charts;
-  const label = { text: "warm-up", textposition: "bottom left", font: { size: 11, color: colour("muted") } };
+  const label = { text: "warm-up", textposition: "top left", font: { size: 11, color: colour("muted") } };
   return [
     ...(marked && warmup ? [{ ...stripe(...warmup, faded("grey", 0.14)), label }] : []),
     ...drawn.alerts.filter((alert) => alert.place).flatMap(({ tone: sort, place: { began, fired, ended } }) => {

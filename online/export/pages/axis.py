@@ -10,6 +10,7 @@ from online.kernels.clock import DAY
 from online.kernels.compiler.records import Matrix, Vector
 from online.kernels.trace import ROW, TIME
 
+YEARS = -6e10, 2.5e11  # in seconds, those that a datetime holds
 WILD = 180 * DAY  # from all the others, or more than they span
 
 
@@ -57,7 +58,7 @@ class Axis:
         self.zone, self._rows, self._times = zone, points[:, ROW], np.sort(points[:, TIME])
 
     def at_times(self, seconds: Any) -> list[int]:
-        moments = (datetime.fromtimestamp(time, self.zone) for time in np.asarray(seconds, float).tolist())
+        moments = (datetime.fromtimestamp(time, self.zone) for time in np.clip(seconds, *YEARS).tolist())
         return [
             round((m.replace(tzinfo=None) - datetime(1970, 1, 1)).total_seconds() * 1000) for m in moments
         ]

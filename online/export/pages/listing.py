@@ -1,12 +1,13 @@
 """A fleet's streams, worst first, also by what has happened to them and is over."""
 
-from datetime import UTC, datetime
+from datetime import UTC
 from math import inf
 from typing import Any
 
 import numpy as np
 
 from online.export.labels import as_text
+from online.tracking.calendar import dated
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.fleet.overview import overview
 from online.tracking.report.verdict import STANDINGS, Standing, Story, foremost, is_gap, severity
@@ -23,7 +24,7 @@ class Listing:
         self.view = view = overview(fleet)
         self._live = recent < inf
         end = np.fmax.reduce(view.last_time, initial=-inf)
-        self.until = datetime.fromtimestamp(end, UTC) if end > -inf and not self._live else None
+        self.until = None if self._live else dated(end, UTC)
         stopped = is_gap(end - view.last_time, view.last_time - view.first_time, view.events) & (
             not self._live
         )

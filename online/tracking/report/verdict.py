@@ -151,6 +151,8 @@ class _Teller:
             yield alert.cause if sized and size_of(alert) else gist_of(alert)
         if story.firing and ended:
             yield f"Before this there {'was' if len(ended) == 1 else 'were'} {counted(len(ended), 'incident')}."
+        elif len(ended) > len(worst):
+            yield f"The {len(worst)} worst:"
         for incident in () if story.firing else sorted(worst, key=lambda incident: incident[0].start):
             when = "" if len(ended) == 1 else f"{_capital(self._episode(incident).when)}: "
             yield when + gist_of(foremost(incident))
