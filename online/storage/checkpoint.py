@@ -114,7 +114,7 @@ class Checkpoint:
         recorder, bases = self._state.fleet.recorder, self._state.bases
         shape, history, now = (
             self._shapes[case],
-            recorder and recorder.dump(key),
+            recorder.dump(key) if recorder else None,
             Base.of(number, state.words),
         )
         if patch := patch_of(state.words, now, bases.get(key)):

@@ -117,7 +117,7 @@ class Fleet(FleetIntake):
         self, key: Any, x: Any, id: Any, prediction: Any, time: Any, version: Any, level: float | None
     ) -> tuple[float, Any]:
         """The prediction, and its interval if there is a level."""
-        key, changes = text_of("a key", key), []
+        key, changes = text_of("a key", key), list[tuple[str, Alert]]()
         name = None if id is None else (key, text_of("an id", id))
         with self.lock:
             pending = self.pending

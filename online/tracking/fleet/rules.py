@@ -25,10 +25,10 @@ class Rules:
         patterns = self._fleet.overrides
         pattern = next((each for each in patterns if fnmatchcase(key, each)), None) if patterns else None
         if (case := (pattern, *controls.items())) not in self._known:
-            self._known[case] = self._combine(*case)
+            self._known[case] = self._combine(pattern, controls)
         return self._known[case]
 
-    def _combine(self, pattern: str | None, *controls: tuple[str, Any]) -> Settings:
+    def _combine(self, pattern: str | None, controls: dict[str, Any]) -> Settings:
         overridden = self._fleet.overrides[pattern] if pattern is not None else {}
-        added = {name: value for name, value in controls if name not in overridden}
+        added = {name: value for name, value in controls.items() if name not in overridden}
         return self._fleet.for_streams(pattern).model_copy(update=added)
