@@ -69,7 +69,7 @@ def case(request):
     series[1:-1][rng.random(count - 2) < 0.1] = np.nan
     tracks = np.empty((analogs.CARRIES + 1, count))
     analogs.prepare.call(series, day, tracks)
-    return filled(series, day), day, tracks, np.empty((analogs.MEMBERS + 3, count))
+    return filled(series, day), day, tracks, np.empty((analogs.WORK_ROWS, count))
 
 
 @pytest.mark.parametrize("horizon", [1, 5, 24, 25])
@@ -102,7 +102,7 @@ def test_projection_near_and_far(case):
         np.array([1, day, day + 1, 7 * day, 7 * day + 1, 100 * day + 3]),
     )
     weights, blended = np.random.default_rng(0).dirichlet(np.ones(analogs.MEMBERS), 6), np.empty(6)
-    analogs.project.call(tracks, day, now, horizons, weights, work, blended)
+    analogs.project.call(tracks, day, now, horizons, weights, work[:, :4].copy(), blended)  # in two blocks
     members = [proposals(values, day, now, horizon)[:, 0] for horizon in horizons]
     assert blended == pytest.approx(list(map(soft_median, members, weights)))
 

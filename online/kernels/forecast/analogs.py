@@ -23,6 +23,8 @@ MEMORY = np.array([0.0, 1.0, 6.0, 1.0])
 PERSISTENCE = np.array([1.0, 0.8, 0.99, 0.0])
 SOURCES, CARRIES = len(BACK), len(MEMORY)
 MEMBERS = SOURCES * CARRIES
+# `work` has a column for each forecast. Its rows are the members' forecasts, their weights, and scratch.
+WEIGHTS, SCRATCH, WORK_ROWS = MEMBERS, 2 * MEMBERS, 2 * MEMBERS + 3
 
 SHARPNESS = 6  # a weight is the mean root of the error to this negative power
 MATCH_HOURS, MATCH_TESTS, MATCH_SHARPNESS = 6, 18, 2
@@ -54,13 +56,13 @@ def _lag(source: int, day: int, horizon: int) -> int:
 
 
 @kernel
-def _propose(tracks: Matrix, day: int, origins: Integers, horizon: int, proposals: Matrix) -> None:
-    """Each member's forecast from each origin. The row past the members' is scratch."""
-    series, kept = tracks[CARRIES], proposals[MEMBERS]
+def _propose(tracks: Matrix, day: int, origins: Integers, horizon: int, work: Matrix, column: int) -> None:
+    """Each member's forecast from each origin, in the columns from `column` on."""
+    series, kept = tracks[CARRIES], work[SCRATCH]
     for carry in range(CARRIES):
         kept[carry] = PERSISTENCE[carry] ** (horizon / max(day / 24, 1.0))
         for i in range(len(origins)):
-            proposals[carry, i] = kept[carry] * tracks[carry, origins[i]]
+            work[carry, column + i] = kept[carry] * tracks[carry, origins[i]]
     for source in range(1, SOURCES):
         lag, first = _lag(source, day, horizon), source * CARRIES
         # Where it is too far back, last week stands in for it, yesterday for that, and else the level.
@@ -69,35 +71,35 @@ def _propose(tracks: Matrix, day: int, origins: Integers, horizon: int, proposal
             now = origins[i]
             if now + horizon < lag:
                 for carry in range(CARRIES):
-                    proposals[first + carry, i] = proposals[stand_in + carry, i]
+                    work[first + carry, column + i] = work[stand_in + carry, column + i]
                 continue
             then = now - lag if lag <= now else min((now - lag) % (REPEAT[source] * day), now)
             value = series[now + horizon - lag]
             for carry in range(CARRIES):
-                proposals[first + carry, i] = value + proposals[carry, i] - kept[carry] * tracks[carry, then]
+                work[first + carry, column + i] = (
+                    value + work[carry, column + i] - kept[carry] * tracks[carry, then]
+                )
 
 
 @kernel
-def _blend(proposals: Matrix, weights: Vector, count: int, steps: int, blended: Vector, work: Matrix) -> None:
+def _blend(work: Matrix, count: int, steps: int, blended: Vector) -> None:
     """The weighted median of each column, softened: a few of Weiszfeld's steps from the mean."""
-    softness, pulls, total = work[0], work[1], work[2]
+    softness, pulls, total = work[SCRATCH], work[SCRATCH + 1], work[SCRATCH + 2]
     for i in range(count):
         blended[i], softness[i] = 0.0, TINY
     for member in range(MEMBERS):
-        row, weight = proposals[member], weights[member]
         for i in range(count):
-            blended[i] += weight * row[i]
+            blended[i] += work[WEIGHTS + member, i] * work[member, i]
     for member in range(MEMBERS):
-        row, weight = proposals[member], weights[member] * MEDIAN_SOFTNESS
         for i in range(count):
-            softness[i] += weight * abs(row[i] - blended[i])
+            softness[i] += MEDIAN_SOFTNESS * work[WEIGHTS + member, i] * abs(work[member, i] - blended[i])
     for _ in range(steps):
         for i in range(count):
             pulls[i] = total[i] = 0.0
         for member in range(MEMBERS):
-            row, weight = proposals[member], weights[member]
+            row, weights = work[member], work[WEIGHTS + member]
             for i in range(count):
-                pull = weight / (abs(row[i] - blended[i]) + softness[i])
+                pull = weights[i] / (abs(row[i] - blended[i]) + softness[i])
                 pulls[i] += pull
                 total[i] += pull * row[i]
         for i in range(count):
@@ -121,8 +123,8 @@ def _weigh(losses: Vector, sharpness: int) -> None:
 def backtest(
     tracks: Matrix, day: int, origins: Integers, horizon: int, work: Matrix, weights: Vector, blended: Vector
 ) -> None:
-    """Weigh the members by their forecasts from past origins, and blend those. `work` has MEMBERS + 3 rows."""
-    _propose(tracks, day, origins, horizon, work)
+    """Weigh the members by their forecasts from past origins, and blend those."""
+    _propose(tracks, day, origins, horizon, work, 0)
     for i in range(len(origins)):
         blended[i] = tracks[CARRIES, origins[i] + horizon]
     for member in range(MEMBERS):
@@ -131,14 +133,17 @@ def backtest(
             loss += sqrt(abs(row[i] - blended[i]))  # the root, so that an incident does not decide
         weights[member] = loss
     _weigh(weights, SHARPNESS)
-    _blend(work, weights, len(origins), BACKTEST_STEPS, blended, work[MEMBERS:])
+    for member in range(MEMBERS):
+        for i in range(len(origins)):
+            work[WEIGHTS + member, i] = weights[member]
+    _blend(work, len(origins), BACKTEST_STEPS, blended)
 
 
 @entry("void(float64[:, ::1], int64, int64[::1], float64[:, ::1], float64[::1])")
 def match(tracks: Matrix, day: int, origins: Integers, work: Matrix, weights: Vector) -> None:
     """Weigh the members by their forecasts an hour ahead from the latest origins, the newest most."""
     hour = max(day // 24, 1)
-    _propose(tracks, day, origins, hour, work)
+    _propose(tracks, day, origins, hour, work, 0)
     for member in range(MEMBERS):
         loss = 0.0
         for i in range(len(origins)):
@@ -158,6 +163,10 @@ def project(
     blended: Vector,
 ) -> None:
     """The forecast at each horizon from the one origin in `now`, with a row of weights for each."""
-    for i in range(len(horizons)):
-        _propose(tracks, day, now, horizons[i], work)
-        _blend(work, weights[i], 1, MEDIAN_STEPS, blended[i:], work[MEMBERS:])
+    for start in range(0, len(horizons), work.shape[1]):
+        count = min(work.shape[1], len(horizons) - start)
+        for i in range(count):
+            _propose(tracks, day, now, horizons[start + i], work, i)
+            for member in range(MEMBERS):
+                work[WEIGHTS + member, i] = weights[start + i, member]
+        _blend(work, count, MEDIAN_STEPS, blended[start:])

@@ -20,9 +20,9 @@ class Latest(Record):
         return self.timed in (0, self.room) and self.room & (self.room - 1) == 0
 
 
-def latest_sizes(timed: bool, seasons: bool = False) -> dict[str, int]:
-    """A stream with seasons has four weeks of slots too, and keeps half as many."""
-    count = KEPT // (4 if seasons else 2) if timed else KEPT
+def latest_sizes(timed: bool, halved: bool = False) -> dict[str, int]:
+    """`halved` is for a stream that needs the room for other things, such as its seasons."""
+    count = KEPT >> (timed + halved)
     return {"latest": count, "latest_times": count * timed}
 
 

@@ -68,7 +68,10 @@ class Forecaster:
             series = np.log1p(series / self.unit)
             scatter = np.log1p(np.maximum(scatter, 0) / self.unit) if scatter.size else scatter
         self.scatter = scatter[0] - scatter[1]
-        self.tracks, self.work = np.empty((analogs.CARRIES + 1, self.count)), np.empty((MEMBERS + 3, TESTS))
+        self.tracks, self.work = (
+            np.empty((analogs.CARRIES + 1, self.count)),
+            np.empty((analogs.WORK_ROWS, TESTS)),
+        )
         analogs.prepare.call(series - self.level, day, self.tracks)
         tested = sorted({round(days * day) for days in TESTED_DAYS})
         self.tested = [1, *(horizon for horizon in tested if 3 < 3 * horizon <= len(values))]
