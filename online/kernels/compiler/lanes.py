@@ -21,7 +21,8 @@ LANES = 4
 
 
 def load(vector: Any, at: int) -> Any:
-    return vector[at : at + LANES].copy()
+    """From a `Vector`, or from `Singles`."""
+    return vector[at : at + LANES].astype(float)
 
 
 def load_singly(vector: Any, at: int) -> Any:
@@ -138,11 +139,19 @@ def _define(function: Any, result: types.Type, generate: Callable[..., Any], *fo
 
 
 def _pointer(builder: Any, vector: Any, at: Any) -> Any:
-    return builder.bitcast(builder.gep(vector, [at], inbounds=True), NUMBERS.vector.as_pointer())
+    lanes = ir.VectorType(vector.type.pointee, LANES)
+    return builder.bitcast(builder.gep(vector, [at], inbounds=True), lanes.as_pointer())
+
+
+def _load(builder: Any, vector: Any, at: Any) -> Any:
+    lanes = builder.load(_pointer(builder, vector, at), align=4)
+    return lanes if lanes.type == NUMBERS.vector else builder.fpext(lanes, NUMBERS.vector)
 
 
 def _store(builder: Any, vector: Any, at: Any, lanes: Any) -> Any:
-    builder.store(lanes, _pointer(builder, vector, at), align=8)
+    pointer = _pointer(builder, vector, at)
+    kept = pointer.type.pointee
+    builder.store(lanes if kept == lanes.type else builder.fptrunc(lanes, kept), pointer, align=4)
     return cgutils.voidptr_t(None)
 
 
@@ -195,7 +204,7 @@ def _two_to(builder: Any, lanes: Any) -> Any:
 _ONE, _PLACE = (_LanesType,), (types.CPointer, types.Integer)
 _PAIRS = (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)
 
-_define(load, NUMBERS, lambda builder, *place: builder.load(_pointer(builder, *place), align=8), _PLACE)
+_define(load, NUMBERS, _load, _PLACE)
 _define(load_singly, NUMBERS, _load_singly, _PLACE)
 _define(store, types.none, _store, (*_PLACE, _LanesType), (*_PLACE, types.Number))
 _define(where, NUMBERS, ir.IRBuilder.select, *(_ONE + pair for pair in (*_PAIRS, (types.Number,) * 2)))
