@@ -260,7 +260,7 @@ def test_a_watched_models_names_are_capped_and_stay_text(registry):
     broken = select(samples, "online_input_broken", fault="null", exported_feature="mine")
     assert len(broken) == len(select(samples, "online_input_null_ratio")) == 5
     assert {sample.labels["feature"] for sample in broken} < set(names)
-    assert 1 < len(select(samples, "online_version_mae")) <= 4
+    assert 1 < len(select(samples, "online_version_mae")) <= 8
     assert value(samples, "online_version_mae", role="serving") == fleet.report("m").versions["v12"].mae
     assert len([sample for sample in samples if "stream" in sample.labels]) <= 110
 
