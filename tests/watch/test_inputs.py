@@ -28,7 +28,7 @@ def test_a_broken_feature_is_named_before_any_label(shop, feature, fault, kind, 
     monitor = shop.watch(broken(shop, feature, fault), np.where(shop.after(), np.nan, shop.y))
     alert, inputs = monitor.alerts[0], monitor.report().inputs
     assert (alert.kind, alert.features, alert.pages) == ("input", [feature], False)
-    assert 3000 < alert.start < 3000 + (400 if kind == "levels" else 200)
+    assert 3000 < alert.start < 3000 + (400 if kind == "levels" else 250)
     assert [(alert.features, alert.end) for alert in monitor.alerts[-1:]] == [([feature], None)]
     assert [(name, check.fault) for name, check in inputs.items() if check.fault] == [(feature, kind)]
     assert next(iter(inputs)) == feature

@@ -96,7 +96,7 @@ class Inputs(Record):
     jump: Annotated[Vector, "width"]  # the largest step
     lowest: Annotated[Vector, "width"]
     highest: Annotated[Vector, "width"]
-    features: Annotated[Matrix, "width", "feature_words"]
+    features: Annotated[Matrix, "width", FEATURE_WORDS]
 
 
 @inline
@@ -179,7 +179,9 @@ def _learn_values(inputs: Inputs, feature: Feature, j: int, last_mean: float) ->
 def _has_jumped(feature: Feature, jump: float) -> bool:
     """Drift is no fault. A feature that wanders must have moved in one step, far larger than its others."""
     mean = feature.mean
-    return 2 * jump > abs(mean.latest - mean.level) and (jump > 2 * feature.usual_jump or not _wanders(feature))
+    return 2 * jump > abs(mean.latest - mean.level) and (
+        jump > 2 * feature.usual_jump or not _wanders(feature)
+    )
 
 
 @inline

@@ -79,6 +79,7 @@ class Loss(Record):
     evident: Count  # events for which there has been evidence for a correction
     old_evidence: float  # of a change, before the stretch
     marks: Count  # of segments, that have been told
+    old_marks: Count  # before the rise
     target: float  # running means, for the alert's figures
     prediction: float
     error_before: float  # the mean absolute error: before the rise, when it was reported, and now
@@ -132,7 +133,8 @@ def _is_explained(loss: Loss, alarm: Alarm, rise: float, alpha: float, shortest:
     share = max(shares[shortest], shares[MIDDLE], shares[LONG])
     needed = alarm.false_alert_every  # the rise has shown the change, so at first less evidence is enough
     shown = loss.evidence.correction >= (sqrt(needed) if shortest == SHORT else needed)
-    return shown and share > max(alarm.min_share, (1 - rise**-alpha) / 4)
+    local = loss.segments.marked == 1 and loss.segments.marks != loss.old_marks
+    return local or (shown and share > max(alarm.min_share, (1 - rise**-alpha) / 4))
 
 
 @kernel
@@ -275,8 +277,8 @@ def decide(
     loss.evident = loss.evident + BLOCK if loss.evidence.correction > 10 * USUAL_EVIDENCE else 0
     if not episode.kind and _deserves_advice(loss, alarm, alpha):
         _begin(loss, alarm, EXCESS_LOSS, version, loss.rise.stretch)
-    if not rise.stretch.events:
-        loss.old_evidence = loss.evidence.level + loss.evidence.noise
+    if not rise.stretch.events and rise.level == 1:
+        loss.old_evidence, loss.old_marks = loss.evidence.level + loss.evidence.noise, segments.marks
     if high and _has_risen(loss, alarm, alarm.false_alert_every):
         _report_rise(loss, alarm, version, alpha)
     if (

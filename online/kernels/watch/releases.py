@@ -66,8 +66,8 @@ class Releases(Record):
     accused: Annotated[int, Below(KEPT)]  # whom the alert is about
     lead: Count
     incident: Incident
-    versions: Annotated[Matrix, "versions", VERSION_WORDS]
-    names: Annotated[Integers, "versions", NAME_WORDS]  # UTF-8, which Python writes
+    versions: Annotated[Matrix, KEPT, VERSION_WORDS]
+    names: Annotated[Integers, KEPT, NAME_WORDS]  # UTF-8, which Python writes
 
 
 @inline

@@ -47,8 +47,8 @@ class Remedy(Record):
     fast_slopes: Annotated[Vector, "width"]
     retiming: Retiming
     hour: int
-    hour_sums: Annotated[Matrix, 2, "hours"]
-    hour_weights: Annotated[Matrix, 2, "hours"]
+    hour_sums: Annotated[Matrix, 2, HOURS]
+    hour_weights: Annotated[Matrix, 2, HOURS]
 
     block_gain: float
     # Fading sums over the events.

@@ -164,8 +164,8 @@ def has_fallen(rise: Rise) -> bool:
     bar = min((1 + rise.level) / 2, MENDED) if rise.level > 1 else LOW
     below = BLOCK * bar - rise.block[PLAIN_RATIO] / max(rise.ratio, LEAST_MEAN)
     rise.fall = max(rise.fall + below, 0.0) if rise.age >= READY and rise.error > 0 else 0.0
-    return rise.fall * max(abs(bar - 1), 0.1) > SURE * (
-        min(rise.wander, MOST_WANDER) if rise.level > 1 else rise.wander
+    return rise.fall * max(abs(bar - 1), 0.1) > SURE * min(
+        rise.wander, MOST_WANDER if rise.level > 1 else RESTLESS
     )
 
 
@@ -272,9 +272,11 @@ def raise_level(rise: Rise, alarm: Alarm, error: float) -> None:
 
 @kernel
 def relearn(rise: Rise, alarm: Alarm) -> None:
-    """Learn the usual error afresh. How the stream wanders is known already."""
+    """Learn the usual error afresh. How the stream wanders is kept, unless this change was much of its life."""
     set_level(rise, alarm, 1.0)
     rise.age, rise.error, rise.slope = 0, 0.0, 0.0
+    if rise.wander_age < MEMORY:
+        rise.wander_age, rise.wander = 0, 1.0
 
 
 @kernel

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.compiler.lanes import LANES, join, lane, load, store
-from online.kernels.compiler.records import Below, Count, Flag, Matrix, Record, Vector
+from online.kernels.compiler.records import Below, Count, Flag, Record, Singles, Vector
 from online.kernels.detect.usual import TINY, clip
 from online.kernels.linear.columns import ABSENT, Columns
 from online.kernels.watch.inputs import READY, Feature, Inputs
@@ -18,9 +18,10 @@ BINS = 24
 HOUR = 0  # the intercept's row is free for the hour of the day
 EVENTS, SCORE, SQUARE, ERROR = range(LANES)  # a bin's sums
 PAST = BINS * LANES  # where a row's past sums start
-BIN_WORDS = 2 * PAST
+ROW = 2 * PAST
 TURNS = 8  # blocks between two reviews of a column
 FADING, PAST_FADING = 1 / 5, 1 / 128  # at each review; so memories of 300 and 8,000 events
+DUST = 1e-20  # keeps an idle bin from fading into subnormal numbers, which are slow
 INDEPENDENT = 0.6  # the variance of a faded sum, over its weight
 FEWEST, FEWEST_PAST = 10.0, 24.0  # events in a segment
 MOST_SCORE = 2.5  # a residual counts in units of the error that was expected, up to so many
@@ -33,7 +34,9 @@ class Segments(Record):
     turn: Annotated[int, Below(TURNS)]
     low: Annotated[Vector, "width"]  # of the first bin; the outer bins are open-ended
     per_bin: Annotated[Vector, "width"]  # 1 / the width of a bin; 0 until the column has a grid
-    bins: Annotated[Matrix, "width", "bin_words"]
+    bins: Annotated[Singles, "width", ROW]
+
+    per_unit: float  # errors are kept in a unit of their own, which single precision can hold
 
     marked: Flag
     column: Annotated[int, Below("width")]
@@ -49,7 +52,9 @@ def take_segments(
     segments: Segments, columns: Columns, raw: Vector, hours: float, residual: float, expected: float
 ) -> None:
     score = clip(residual / expected, MOST_SCORE)
-    sums = join(1.0, score, score * score, abs(residual))
+    if residual and not segments.per_unit:
+        segments.per_unit = 1 / max(abs(residual), expected)
+    sums = join(1.0, score, score * score, min(abs(residual) * segments.per_unit, 1e30))
     if not isnan(hours):
         at = LANES * (floor(hours) % BINS)
         store(segments.bins[HOUR], at, load(segments.bins[HOUR], at) + sums)
@@ -84,14 +89,14 @@ def _lay_grid(segments: Segments, feature: Feature, j: int) -> None:
     spare = max(BINS - 1 - ceil((highest - lowest) / width), 0)
     segments.low[j] = (lowest // width - spare // 2 - 1e-6) * width  # a value at an edge goes above it
     segments.per_bin[j] = 1 / width
-    for at in range(0, BIN_WORDS, LANES):
+    for at in range(0, ROW, LANES):
         store(segments.bins[j], at, 0.0)
     if segments.column == j:
         segments.marked = 0
 
 
 @inline
-def _sum(row: Vector, first: int, last: int) -> Any:
+def _sum(row: Singles, first: int, last: int) -> Any:
     sums = join(0.0, 0.0, 0.0, 0.0)
     for at in range(first * LANES, (last + 1) * LANES, LANES):
         sums = sums + load(row, at)
@@ -111,7 +116,7 @@ def _lean(recent: Any, past: Any) -> float:
 
 
 @inline
-def _has_hint(row: Vector) -> bool:
+def _has_hint(row: Singles) -> bool:
     hint = False
     for at in range(0, PAST - 2 * LANES, LANES):
         sums = load(row, at) + load(row, at + LANES) + load(row, at + 2 * LANES)
@@ -120,19 +125,19 @@ def _has_hint(row: Vector) -> bool:
 
 
 @inline
-def _change(row: Vector, at: int) -> float:
+def _change(row: Singles, at: int) -> float:
     """A bin's recent residuals, less what its past ones would have added up to."""
     recent, past = load(row, at * LANES), load(row, PAST + at * LANES)
     return lane(recent, SCORE) - lane(recent, EVENTS) * lane(past, SCORE) / (lane(past, EVENTS) + 1)
 
 
 @kernel
-def _line_explains(row: Vector) -> float:
+def _line_explains(row: Singles) -> float:
     """What a new level and slope over the whole column explain of the recent residuals, as a squared score."""
     events = centre = 0.0
     used = 0
     for at in range(BINS):
-        weight = row[at * LANES + EVENTS]
+        weight = lane(load(row, at * LANES), EVENTS)
         events, centre, used = events + weight, centre + at * weight, used + (weight > 1)
     level = tilt = squares = tilted_squares = 0.0
     for at in range(BINS):
@@ -148,7 +153,7 @@ def _line_explains(row: Vector) -> float:
 
 
 @kernel
-def _is_confined(row: Vector, first: int, last: int, wander: float, grace: float) -> bool:
+def _is_confined(row: Singles, first: int, last: int, wander: float, grace: float) -> bool:
     """`grace` is a squared score, by which a mark that stands may miss."""
     below = _lean(_sum(row, 0, first - 1), _sum(row, BINS, BINS + first - 1))
     above = _lean(_sum(row, last + 1, BINS - 1), _sum(row, BINS + last + 1, 2 * BINS - 1))
@@ -166,7 +171,7 @@ def _search(segments: Segments, j: int, bar: float, wander: float) -> None:
     most = lane(_sum(row, 0, BINS - 1), EVENTS) * 0.6
     for start in range(BINS):
         recent = past = join(0.0, 0.0, 0.0, 0.0)
-        for end in range(start, BINS if row[start * LANES] else 0):
+        for end in range(start, BINS if row[start * LANES] > 0.01 else 0):
             recent, past = recent + load(row, end * LANES), past + load(row, PAST + end * LANES)
             if lane(recent, EVENTS) > most:
                 break
@@ -211,5 +216,5 @@ def review_segments(segments: Segments, inputs: Inputs, columns: Columns, bar: f
             _search(segments, j, bar, wander)
         for at in range(0, PAST, LANES):
             recent = load(row, at)
-            store(row, at, recent * (1 - FADING))
+            store(row, at, recent * (1 - FADING) + DUST)
             store(row, PAST + at, load(row, PAST + at) * (1 - PAST_FADING) + recent * FADING)

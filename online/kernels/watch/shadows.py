@@ -27,8 +27,8 @@ class Shadow(Record):
 
 
 class Shadows(Record):
-    rows: Annotated[Matrix, "shadows", Shadow.WORDS]
-    names: Annotated[Integers, "shadows", NAME_WORDS]
+    rows: Annotated[Matrix, KEPT, Shadow.WORDS]
+    names: Annotated[Integers, KEPT, NAME_WORDS]
 
 
 @entry("void(float64[::1], float64[::1], float64[::1], float64[::1])")

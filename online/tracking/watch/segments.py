@@ -22,7 +22,7 @@ def feature_of(schema: Schema, column: int) -> str:
 
 def _sums(watch: Watch, column: int) -> np.ndarray:
     """Of each bin, recent and past together."""
-    return watch.loss.segments.bins[column].reshape(2, BINS, LANES).sum(axis=0)
+    return watch.loss.segments.bins[column].reshape(2, BINS, LANES).sum(axis=0, dtype=float)
 
 
 def segment_name(watch: Watch, schema: Schema, column: int, first: int, last: int) -> str:
@@ -36,7 +36,7 @@ def segment_name(watch: Watch, schema: Schema, column: int, first: int, last: in
     if column != HOUR:
         feature, width = Feature(watch.inputs.features[column]), 1 / segments.per_bin[column]
         low, whole = round(segments.low[column] / width) * width, not feature.fractional
-        used = np.flatnonzero(_sums(watch, column)[:, EVENTS])
+        used = np.flatnonzero(_sums(watch, column)[:, EVENTS] > 0.01)
         if not (whole and width == 1 and low <= feature.lowest and feature.highest < low + BINS):
             open_below, open_above = first <= used[0], last >= used[-1]
     start, stop = low + first * width, low + (last + 1) * width
@@ -56,7 +56,7 @@ def worst_segments(watch: Watch, schema: Schema) -> list[Segment]:
             continue
         running = np.vstack([np.zeros(LANES), _sums(watch, column).cumsum(axis=0)])
         total = running[-1]
-        if not total[ERROR] > 0:
+        if total[EVENTS] < FEWEST_EVENTS or not watch.loss.segments.per_unit:
             continue
         runs = running[None, 1:] - running[:-1, None]  # by first and last bin
         events, errors = runs[..., EVENTS], runs[..., ERROR]
@@ -70,13 +70,13 @@ def worst_segments(watch: Watch, schema: Schema) -> list[Segment]:
         )
         first, last = np.unravel_index(excess.argmax(), excess.shape)
         if excess[first, last] > 0:
-            first += np.flatnonzero(events[first:, first:].diagonal())[0]
+            first += np.flatnonzero(events[first:, first:].diagonal() > 0.01)[0]
             segment = Segment(
                 name=segment_name(watch, schema, column, int(first), int(last)),
                 feature=feature_of(schema, column),
                 event_share=events[first, last] / total[EVENTS],
                 error_share=errors[first, last] / total[ERROR],
-                mae=errors[first, last] / events[first, last],
+                mae=errors[first, last] / events[first, last] / watch.loss.segments.per_unit,
             )
             found.append(segment)
     found.sort(key=lambda segment: segment.event_share - segment.error_share)
