@@ -60,7 +60,7 @@ def _seed_stages(detector: Detector, stream: Stream, old: Old) -> None:
     departure.usual = departure.scales[0] = departure.scale[:] = sqrt(variance) / DEVIATION
     departure.weights[0], departure.quantum = SEEDED_WEIGHT, old["model.gate.deviation"]
     lasting.age, lasting.squares[:] = old["alarm.habits.age"], old["alarm.habits.squares"][[1, 2, 6, 9]]
-    lasting.log_variance, lasting.unrest = old["alarm.habits.log_variance"], old["alarm.habits.unrest"]
+    lasting.log_variance = old["alarm.habits.log_variance"]
     if expectation.season.ring.cells and stream.clock.step > 0:
         _seed_season(detector, stream.clock, old, bare)
 

@@ -1,6 +1,6 @@
 """Takes an event through the five stages."""
 
-from math import inf, isnan, sqrt
+from math import inf, isnan, nan, sqrt
 
 from online.kernels.clock import DAY, Clock, local
 from online.kernels.compiler.jit import inline, kernel
@@ -64,7 +64,7 @@ def _change_kind(detector: Detector, alarm: Alarm, clock: Clock, y: float) -> No
     expectation.counter, expectation.lowest = 1 - expectation.counter, inf
     settle(detector, alarm)
     forget_scales(detector.departure)
-    detector.ready = 0
+    detector.ready, detector.previous = 0, nan
     if expectation.season.ring.per_day:
         start(
             expectation.season,
@@ -150,7 +150,8 @@ def assess(
     residual = value - excuse(expectation, clock, value, expected)
     if fitted and baseline.leverage:
         residual /= sqrt(1 + baseline.leverage)
-    rounding = blur = ROUNDING * (abs(y) + baseline.size) + TINY
+    detector.magnitude = max(abs(y), detector.magnitude * (1 - 1e-4))
+    rounding = blur = ROUNDING * (detector.magnitude + baseline.size) + TINY
     if expectation.seasonal:
         choose_band(departure, expected)
         if expectation.season.revision:

@@ -5,7 +5,6 @@ from math import isnan
 from online.kernels.clock import DAY, Clock
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.compiler.records import Count, Flag, Record
-from online.kernels.detect.usual import clip
 
 # Its causes. A jump is found by the gauges, a freeze by its ties, and the other three by the e-detector.
 JUMP, SHIFT, SLOPES, NOISIER, FROZEN = range(1, 6)
@@ -70,7 +69,7 @@ def endures(course: Course, clock: Clock, shown: float, least: float, most: floa
     course.depth += (shown - course.depth) / min(course.age + 2.0, DEPTH_MEMORY)
     # The log likelihood ratio of no departure against one of twice the line.
     cap = CALM * min(max(clock.step / CALM_SECONDS, 1 / CALM_EVENTS), 1.0)
-    course.calm = max(course.calm + clip(2 * line * (line - shown), cap), 0.0)
+    course.calm = max(course.calm + min(max(2 * line * (line - shown), -CALM / 2), cap), 0.0)
     return course.calm < CALM
 
 

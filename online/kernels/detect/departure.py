@@ -63,6 +63,7 @@ def forget_levels(departure: Departure) -> None:
 def forget_scales(departure: Departure) -> None:
     forget_levels(departure)
     departure.count, departure.low, departure.high, departure.hush = 0, inf, -inf, 1.0
+    departure.quantum = 0.0
     store(departure.scale, 0, 0.0)
     store(departure.shape, 0, 1.0)
     for band in range(BANDS):

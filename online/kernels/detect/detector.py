@@ -33,6 +33,7 @@ class Detector(Record):
     # What is judged: a target, a counter's increase, or a target less what its features or its model say.
     previous: float = nan
     still: Count  # ties in a row
+    magnitude: float  # of the targets, which sets their rounding
     rest: float  # its value at the last tie outside a departure
 
     # The latest event, on the user's graph.

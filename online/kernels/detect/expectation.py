@@ -10,7 +10,16 @@ from online.kernels.clock import DAY, HOUR, Clock, local
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.compiler.records import Count, Flag, Record
 from online.kernels.detect.ring import slots_for
-from online.kernels.detect.season import JITTER, Season, close_slot, learn, open_slot, position_of, start
+from online.kernels.detect.season import (
+    JITTER,
+    Season,
+    close_slot,
+    learn,
+    move_levels,
+    open_slot,
+    position_of,
+    start,
+)
 from online.kernels.detect.usual import clip
 
 LEVEL_SECONDS = 12 * HOUR  # the memory of the level
@@ -132,11 +141,8 @@ def follow(expectation: Expectation, clock: Clock, value: float, limit: float, h
 @kernel
 def accept(expectation: Expectation, shift: float) -> None:
     """Move to a new level at once."""
-    season = expectation.season
     expectation.level += shift
-    season.value, season.low, season.high = season.value + shift, season.low + shift, season.high + shift
-    for candidate in range(4):
-        season.levels[candidate] += shift
+    move_levels(expectation.season, shift, expectation.lowest >= 0)
 
 
 @kernel

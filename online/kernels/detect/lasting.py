@@ -52,9 +52,9 @@ QUICK_LEVEL, LEVEL, SLOPE, NOISE = range(4)
 QUICK_EVENTS, EVENTS = 32.0, 100.0
 WANDER_MEMORY = 8192.0
 STANDS_OUT = 3.5  # root mean squares of a gauge
-RESTLESS = 0.02  # the share of the time with evidence of a change, from which a stream counts as wandering
-RESTLESS_MARGIN = 100.0  # on such a stream a change must stand out so much more
-UNREST_PRIOR = 2000.0
+RESTLESS = 3.0  # times the variance that a mean of its residuals would have by chance; from here a stream wanders
+RESTLESS_MARGIN = 4.0  # and a change in its level must stand out so much more
+RESTLESS_CORRELATION = 0.9
 LOUD = 1.15  # of the usual bounded square
 LULL = 512  # events with under a third of the usual loss, which make a new normal
 
@@ -71,7 +71,6 @@ class Lasting(Record):
     gauges: Annotated[Vector, 4]
     squares: Annotated[Vector, 4]
     prominences: Annotated[Vector, 4]  # above 1 where a gauge stands out
-    unrest: float
     loud: Count  # about how many blocks in a row had more loss than usual
 
     # The last event at which there was no sign of a change.
@@ -95,7 +94,7 @@ def weigh(lasting: Lasting, residual: float, resolution: float, fit: Fit, width:
     take(usual, residual)
     squares = usual.bounded_squares
     bet_against_past(lasting.evidence, usual)
-    lasting.noise_sign = (usual.bounded_squares - squares - usual.square) / 2
+    lasting.noise_sign = (usual.bounded_squares - squares - usual.square) / 3
     score, fast, slow = usual.white * usual.per_deviation, 0.0, 0.0
     if width > 1:
         fast, slow = follow_columns(corrections, fit, width, weight, clip(score, 3.0))
@@ -111,7 +110,8 @@ def weigh(lasting: Lasting, residual: float, resolution: float, fit: Fit, width:
 
 @inline
 def is_restless(lasting: Lasting) -> bool:
-    return lasting.unrest > RESTLESS
+    usual = lasting.usual
+    return lasting.squares[LEVEL] * (1 - usual.correlation) ** 2 * 2 * EVENTS > RESTLESS * usual.white_variance + TINY or usual.correlation > RESTLESS_CORRELATION
 
 
 @inline
@@ -135,7 +135,8 @@ def _gauge(lasting: Lasting, slopes: float, learning: bool) -> None:
         squares = squares + BLOCK / min(lasting.age, WANDER_MEMORY) * (latest - squares)
         store(lasting.squares, 0, squares)
     least = lasting.squares[QUICK_LEVEL] * QUICK_EVENTS / EVENTS
-    bar = STANDS_OUT * (RESTLESS_MARGIN if is_restless(lasting) else 1.0)
+    margin = RESTLESS_MARGIN if is_restless(lasting) else 1.0
+    bar = STANDS_OUT * join(margin, margin, sqrt(margin), margin)
     store(
         lasting.prominences,
         0,
@@ -182,10 +183,6 @@ def review(lasting: Lasting, alarm: Alarm, fit: Fit, width: int, weight: float, 
     _gauge(lasting, slopes, learning)
     usual.losses = corrections.block_loss
     fold(corrections, fit.rank, usual.loss)
-    if not held:
-        lasting.unrest += (
-            (suspect - lasting.unrest) * BLOCK / min(lasting.count + UNREST_PRIOR, WANDER_MEMORY)
-        )
     if (
         lasting.wealth < sqrt(alarm.false_alert_every) / 4
         or max(abs(lasting.prominences[0]), lasting.prominences[3]) < 0.1

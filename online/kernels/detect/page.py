@@ -8,7 +8,6 @@ from online.kernels.detect.course import FROZEN, JUMP, SPIKE_SECONDS
 from online.kernels.detect.departure import EVENT
 from online.kernels.detect.detector import Detector
 from online.kernels.detect.incident import Alarm
-from online.kernels.detect.lasting import is_restless
 from online.kernels.detect.surprise import ALERT
 
 ASSUMED_GAP = 60.0  # seconds between the events of a stream without times
@@ -41,8 +40,8 @@ def is_urgent(detector: Detector, alarm: Alarm, clock: Clock, decades: float) ->
     needed = URGENCY_PER_DECADE * (log10(alarm.page_every) - FREE_DECADES)
     urgency = course.urgency + minutes * min(max(decades - ORDINARY, -RELIEF), MOST_URGENT)
     course.urgency = min(max(urgency, 0.0), max(needed, 0.0))
-    proven = lasting.wealth >= CAUTION * alarm.page_every and not is_restless(lasting)
-    return urgency >= needed or (proven and course.cause != JUMP) or (proven and course.off > 10)
+    proven = lasting.wealth >= CAUTION * alarm.page_every
+    return urgency >= needed or (proven and (course.cause != JUMP or (course.off > 10 and max(lasting.prominences[0], lasting.prominences[1]) > 1)))
 
 
 @inline
@@ -64,9 +63,9 @@ def _may_be_schedule(detector: Detector, clock: Clock) -> bool:
     value, band = detector.previous, detector.reach
     if clock.last < detector.blurred_until and detector.low < detector.value < detector.high:
         return True
-    if season.known or not detector.expectation.seasonal:
-        return abs(value - season.suspected) < 2 * band
     familiar = season.scored > 0 and departure.low - band < value < departure.high + band
+    if season.known or not detector.expectation.seasonal:
+        return familiar and season.suspect == 1
     slow = detector.incident.current.start_time - course.began_time > GRADUAL + 2 * clock.step
     return familiar or (abs(detector.surprise.decades[EVENT]) < ALERT and (slow or course.cause == JUMP))
 

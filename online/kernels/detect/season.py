@@ -39,8 +39,8 @@ LEEWAY = 2.0
 STALE = 0.2  # the share of its level that counts against a candidate
 SMOOTHING = 0.5  # the share of a slot's expectation that comes from its neighbours, away from edges
 
-# A change of the clocks is heeded once it has explained so long, and adopted once it has explained a whole cycle.
-SUSPECT, TRIAL = HOUR / 2, 20 * HOUR
+# A change of the clocks is adopted once it has explained a whole cycle.
+TRIAL = 20 * HOUR
 TRIAL_GAIN = 3.0  # it must cut the errors by this factor
 DOUBT = 3 * HOUR  # after which a trial that explains nothing is given up
 
@@ -76,7 +76,7 @@ class Season(Record):
 
     trial: float  # seconds since a change of the clocks became possible
     trial_errors: Annotated[Vector, 3]  # an hour earlier, as it is, and an hour later
-    suspected: float = nan  # what is expected of this slot if the clocks have changed
+    suspect: Flag  # 1 while one of the others does far better
 
 
 @kernel
@@ -85,7 +85,7 @@ def _medians(ring: Ring, slot: int) -> Any:
     daily = median(ring, gather(ring, slot, 1, False), nan)
     alike = median(ring, gather(ring, slot, 1, True), daily)
     weeks = gather(ring, slot, 7, False)
-    weekly = median(ring, weeks, alike if weeks < 3 else nan)
+    weekly = median(ring, weeks, alike if weeks == 2 else nan) if weeks > 1 else alike  # one may have been an incident
     return join(nan, daily, alike, weekly)
 
 
@@ -95,13 +95,18 @@ def _most(lanes: Any) -> float:
 
 
 @inline
+def _gains(season: Season, medians: Any, proportional: bool) -> Any:
+    """A quantity that cannot be negative is off in proportion to its size."""
+    least = abs(load(season.levels, 0)) + TINY
+    gains = (abs(medians) + least) / (load(season.sizes, 0) + least)
+    return where(gains * (1.0 if proportional else 0.0) > 0.0, gains, 1.0)
+
+
+@inline
 def _predictions(season: Season, medians: Any, level: float, proportional: bool) -> Any:
-    """Each median plus its level. A quantity that cannot be negative is off in proportion to its size."""
-    levels = load(season.levels, 0)
-    if proportional:
-        floor_ = abs(levels) + TINY
-        levels = levels * ((abs(medians) + floor_) / (load(season.sizes, 0) + floor_))
-    return where(medians == medians, medians + levels, level)
+    """Each median plus its level."""
+    predictions = medians + load(season.levels, 0) * _gains(season, medians, proportional)
+    return where(medians == medians, predictions, level)
 
 
 @inline
@@ -136,7 +141,7 @@ def _score(season: Season, mean: float, level: float, proportional: bool, rate: 
     if proportional and season.scored > 1:  # the level keeps its proportion as the size moves
         levels = levels * ((moved + abs(levels) + TINY) / (sizes + abs(levels) + TINY))
     store(season.sizes, 0, moved)
-    steps = lesser(greater(misses, -limit), limit) * (
+    steps = lesser(greater(misses, -limit), limit) / greater(_gains(season, medians, proportional), 1.0) * (
         max(rate, young) if rate and season.low == season.high else 0.0
     )
     store(season.levels, 0, levels + steps)
@@ -156,33 +161,33 @@ def _score(season: Season, mean: float, level: float, proportional: bool, rate: 
     weights = weights * weights
     weights = weights * weights
     weights = where(weights > PLAUSIBLE * total_of(weights), weights, 0.0)
-    store(season.weights, 0, weights / total_of(weights))
+    if rate:  # during an incident the expectation must not move to meet it
+        store(season.weights, 0, weights / total_of(weights))
 
 
 @kernel
 def _try_clock_change(season: Season, mean: float, level: float, proportional: bool, usual: float) -> None:
     """After a large error, compare for a day with the season of an hour earlier and an hour later."""
     ring, errors = season.ring, season.trial_errors
-    error, hour = max(season.low - mean, mean - season.high) - EDGE * usual, ring.per_day // 24
+    error, hour = max(season.low - mean, mean - season.high) - LEEWAY * usual, ring.per_day // 24
     if error > (errors[1] if season.trial else 0.0):
         season.trial = errors[0] = errors[1] = errors[2] = 0.0
     elif season.trial == 0:
         return
     season.trial += DAY / ring.per_day
     errors[1] += max(error, 0.0)
-    season.suspected = nan
+    season.suspect = 0
     for side in (0, 2):
-        slot = season.slot + (side - 1) * hour
-        value, after = (
-            _mixed(season, _medians(ring, slot), level, proportional),
-            _mixed(season, _medians(ring, slot + 1), level, proportional),
-        )
-        errors[side] += max(max(min(value, after) - mean, mean - max(value, after)) - EDGE * usual, 0.0)
-        if errors[side] * TRIAL_GAIN < errors[1] > hour * EDGE * usual and season.trial >= SUSPECT:
-            season.suspected = after
+        slot, low, high = season.slot + (side - 1) * hour, inf, -inf
+        for near in range(slot - REACH, slot + REACH + 1, REACH):
+            value = _mixed(season, _medians(ring, near if DAY / ring.per_day <= JITTER else slot), level, proportional)
+            low, high = min(low, value), max(high, value)
+        errors[side] += max(max(low - mean, mean - high) - LEEWAY * usual, 0.0)
+        if errors[side] * TRIAL_GAIN < errors[1] > hour * usual:
+            season.suspect = 1
             season.shift += (side - 1) * HOUR * (season.trial >= TRIAL)
-    if season.trial >= (DOUBT if isnan(season.suspected) else TRIAL):
-        season.trial, season.suspected = 0.0, nan
+    if season.trial >= (TRIAL if season.suspect else DOUBT):
+        season.trial, season.suspect = 0.0, 0
 
 
 @kernel
@@ -197,7 +202,7 @@ def close_slot(
         before = _mixed(season, medians, level, proportional)
         _score(season, mean, level, proportional, rate, limit)
         season.revision = _mixed(season, medians, level, proportional) - before
-        if not zoned and season.ring.per_day % 24 == 0 and season.weights[FLAT] < 0.5 and season.scored:
+        if not zoned and season.ring.per_day % 24 == 0 and season.weights[FLAT] < 0.5 and season.scored > 7 * season.ring.per_day:
             _try_clock_change(season, mean, level, proportional, usual)
     season.sum = season.count = season.phase_sum = 0.0
 
@@ -208,11 +213,13 @@ def open_slot(season: Season, slot: int, level: float, proportional: bool, usual
     advance(ring, slot)
     kept = WINDOW - 1 if slot == season.slot + 1 and ring.per_day > REACH else 0
     for i in range(WINDOW):
-        store(window[i], 0, load(window[i + 1], 0) if i < kept else _medians(ring, slot + i - REACH))
+        medians = load(window[i + 1], 0) if i < kept else _medians(ring, slot + i - REACH)
+        # A slot that has never been seen is taken to be like the one before it.
+        store(window[i], 0, where(medians == medians, medians, load(window[i - 1], 0)) if i else medians)
+    for i in range(REACH if isnan(window[0][DAILY]) else 0):
+        store(window[i], 0, load(window[REACH], 0))
     season.slot = slot
-    season.known = not isnan(window[REACH][DAILY]) and (
-        season.scored > 7 * ring.per_day or gather(ring, slot, 1, True) > 0
-    )
+    season.known = season.scored > 7 * ring.per_day or gather(ring, slot, 1, True) > 0
 
     weights, nearby = load(season.weights, 0), season.nearby
     plausible = weights > (0.0 if season.scored > ring.per_day else -1.0)
@@ -255,7 +262,7 @@ def start(season: Season, step: float, local: float, level: float) -> None:
     lay_out(season.ring, per_day, floor((local + season.shift) / DAY * per_day), level, abs(level) or 1.0)
     season.slot = season.ring.newest - 2
     season.sum = season.count = season.phase_sum = season.trial = 0.0
-    season.suspected = nan
+    season.suspect = 0
     forget_levels(season)
 
 
@@ -264,3 +271,10 @@ def learn(season: Season, value: float, phase: float) -> None:
     season.sum += value
     season.count += 1
     season.phase_sum += phase
+
+
+@kernel
+def move_levels(season: Season, shift: float, proportional: bool) -> None:
+    gains = _gains(season, load(season.window[REACH], 0), proportional)
+    store(season.levels, 0, load(season.levels, 0) + shift / greater(gains, 1.0))
+    season.value, season.low, season.high = season.value + shift, season.low + shift, season.high + shift

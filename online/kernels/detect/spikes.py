@@ -2,7 +2,7 @@
 
 from online.kernels.clock import Clock
 from online.kernels.compiler.jit import inline, kernel
-from online.kernels.detect.course import SPIKE_EVENTS, TAKING_SHAPE, is_brief
+from online.kernels.detect.course import SPIKE_EVENTS, TAKING_SHAPE, WORSE_SPREADS, is_brief
 from online.kernels.detect.departure import EVENT
 from online.kernels.detect.detector import TAUGHT, Detector, matters
 from online.kernels.detect.incident import RECOVERED, SPIKE, Alarm, begin, finish, note
@@ -30,7 +30,7 @@ def look_for_spike(detector: Detector, alarm: Alarm, gap: float, growth: float) 
     calm = not course.cause or (
         course.off <= TAUGHT and not detector.incident.current.kind and not course.reset
     )
-    leap = abs(gap) if calm else max(growth, 0.0) * (course.age > TAKING_SHAPE)
+    leap = abs(gap) if calm else max(growth - WORSE_SPREADS * course.spread, 0.0) * (course.age > TAKING_SHAPE)
     far = abs(surprise.decades[EVENT]) > SPIKY and stands_out(
         surprise, leap / detector.departure.scale[EVENT]
     )
