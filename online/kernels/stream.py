@@ -36,8 +36,6 @@ class Stream(Record):
     events: Count
     skipped: Count
     skipped_run: Count
-    lowest: float
-    highest: float
     history: Lags
     clock: Clock
     bands: Bands

@@ -67,7 +67,6 @@ def configure(stream: Stream, settings: Settings) -> None:
     """Apply the settings that do not change what was learnt."""
     alarm = stream.alarm
     regressors.set_bounds(stream.model, settings.bounds)
-    stream.lowest, stream.highest = stream.model.lowest, stream.model.highest
     alarm.false_alert_every, alarm.min_share = settings.false_alert_every, settings.min_share
     alarm.direction, alarm.min_change = (
         {"both": 0, "up": 1, "down": -1}[settings.direction],

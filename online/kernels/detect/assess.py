@@ -25,7 +25,7 @@ from online.kernels.detect.incident import Alarm
 from online.kernels.detect.lasting import review, weigh
 from online.kernels.detect.onset import remember
 from online.kernels.detect.pursuit import look_for_departure, pursue
-from online.kernels.detect.season import start
+from online.kernels.detect.season import FLAT, start
 from online.kernels.detect.spikes import age_spike, look_for_spike
 from online.kernels.detect.surprise import judge
 from online.kernels.detect.usual import BLOCK, FAR, TINY
@@ -35,6 +35,7 @@ from online.kernels.predict.predictor import Predictor
 
 WARM_DAYS, WARM_EVENTS = 3.0, 48  # enough to judge a slow stream by, before the usual warm-up is over
 RANGING, GUARDED, GUARD = 8, 96, 10.0  # first events, and so many of their ranges
+BRISK = 20.0  # seconds between events, under which a daily cycle is too slow to pass for a change
 ROUNDING = 1e-12  # of a target
 BLUR = 0.005  # of what the season adds: no median of a few days is finer
 
@@ -78,6 +79,15 @@ def _change_kind(detector: Detector, alarm: Alarm, clock: Clock, y: float) -> No
 def _is_held(detector: Detector) -> bool:
     """During a departure nothing is learnt that would hide it. One event alone is learnt, cut to size."""
     return detector.course.cause != 0 and (detector.course.off > 1 or detector.course.cause != JUMP)
+
+
+@inline
+def _is_cyclic(detector: Detector, clock: Clock) -> bool:
+    """A season is never known exactly, and may be yet to show. Nor does a mean show one in a stream of zeros."""
+    season, departure = detector.expectation.season, detector.departure
+    unseen = season.scored < season.ring.per_day and clock.step >= BRISK
+    shown = season.weights[FLAT] < 0.5 or departure.ties[departure.band] > 0.5
+    return detector.expectation.seasonal == 1 and (unseen or shown)
 
 
 @inline
@@ -142,6 +152,7 @@ def assess(
         expectation.level = value
     usual = departure.usual
     limit = LEARNT * usual if departure.count > RANGING else inf
+    expectation.season.frozen = held and course.cause == JUMP
     expected = expect(expectation, clock, time, usual, limit, held)
     detector.expected = y - value + expected + (course.before if course.cause else departure.levels[BRIEF])
     if alarm.ignoring:
@@ -153,7 +164,7 @@ def assess(
     detector.magnitude = max(abs(y), detector.magnitude * (1 - 1e-4))
     rounding = blur = ROUNDING * (detector.magnitude + baseline.size) + TINY
     if expectation.seasonal:
-        choose_band(departure, expected)
+        choose_band(departure, value - residual if expectation.at_edge else expected)
         if expectation.season.revision:
             revise_levels(departure, expectation.season.revision)
         if departure.weights[departure.band] < WARMUP_EVENTS:
@@ -176,7 +187,7 @@ def assess(
         )
         weigh(lasting, evened, departure.quantum, fit, width, weight)
         if lasting.count % BLOCK == 0:
-            cause = review(lasting, alarm, fit, width, weight, held)
+            cause = review(lasting, alarm, fit, width, weight, held, _is_cyclic(detector, clock))
 
     if detector.ready:
         detector.ready_at = detector.ready_at or alarm.number

@@ -149,7 +149,8 @@ def measure(departure: Departure, residual: float, blur: float, dissent: float, 
     stirred = plain * (
         (1 + UNSURE / (departure.weights[band] + 1)) * (1 + STIR * max(departure.stir - 1, 0.0))
     )
-    departure.usual = max(lane(stirred, EVENT), lane(stirred, STANDING))
+    if learning:
+        departure.usual = max(lane(stirred, EVENT), lane(stirred, STANDING))
     stirred = greater(stirred, join(0.0, 0.0, 0.0, dissent / DISSENT))
     # A gauge whose level is unknown is as far off as the standing one.
     scale = stirred + doubts * greater(lane(stirred, STANDING) - stirred / 2, 0.0)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.compiler.lanes import greater, join, lesser, load, root, store
-from online.kernels.compiler.records import Count, Record, Vector
+from online.kernels.compiler.records import Count, Flag, Record, Vector
 from online.kernels.detect.course import NOISIER, SHIFT, SLOPES
 from online.kernels.detect.evidence import (
     Evidence,
@@ -52,9 +52,10 @@ QUICK_LEVEL, LEVEL, SLOPE, NOISE = range(4)
 QUICK_EVENTS, EVENTS = 32.0, 100.0
 WANDER_MEMORY = 8192.0
 STANDS_OUT = 3.5  # root mean squares of a gauge
-RESTLESS = 3.0  # times the variance that a mean of its residuals would have by chance; from here a stream wanders
+RESTLESS = 2.5  # times the variance that a mean of its residuals would have by chance; from here a stream wanders
 RESTLESS_MARGIN = 4.0  # and a change in its level must stand out so much more
-RESTLESS_CORRELATION = 0.9
+RESTLESS_CORRELATION = 0.87
+CYCLIC_MARGIN = 3.0
 LOUD = 1.15  # of the usual bounded square
 LULL = 512  # events with under a third of the usual loss, which make a new normal
 
@@ -71,6 +72,7 @@ class Lasting(Record):
     gauges: Annotated[Vector, 4]
     squares: Annotated[Vector, 4]
     prominences: Annotated[Vector, 4]  # above 1 where a gauge stands out
+    restless: Flag
     loud: Count  # about how many blocks in a row had more loss than usual
 
     # The last event at which there was no sign of a change.
@@ -109,9 +111,10 @@ def weigh(lasting: Lasting, residual: float, resolution: float, fit: Fit, width:
 
 
 @inline
-def is_restless(lasting: Lasting) -> bool:
+def _wanders(lasting: Lasting) -> bool:
     usual = lasting.usual
-    return lasting.squares[LEVEL] * (1 - usual.correlation) ** 2 * 2 * EVENTS > RESTLESS * usual.white_variance + TINY or usual.correlation > RESTLESS_CORRELATION
+    chance = usual.white_variance / (2 * EVENTS * (1 - usual.correlation) ** 2)
+    return lasting.squares[LEVEL] > RESTLESS * chance + TINY or usual.correlation > RESTLESS_CORRELATION
 
 
 @inline
@@ -135,7 +138,7 @@ def _gauge(lasting: Lasting, slopes: float, learning: bool) -> None:
         squares = squares + BLOCK / min(lasting.age, WANDER_MEMORY) * (latest - squares)
         store(lasting.squares, 0, squares)
     least = lasting.squares[QUICK_LEVEL] * QUICK_EVENTS / EVENTS
-    margin = RESTLESS_MARGIN if is_restless(lasting) else 1.0
+    margin = RESTLESS_MARGIN if _wanders(lasting) else CYCLIC_MARGIN if lasting.restless else 1.0
     bar = STANDS_OUT * join(margin, margin, sqrt(margin), margin)
     store(
         lasting.prominences,
@@ -170,7 +173,7 @@ def _cause(lasting: Lasting, alarm: Alarm, rank: int) -> int:
 
 
 @kernel
-def review(lasting: Lasting, alarm: Alarm, fit: Fit, width: int, weight: float, held: bool) -> int:
+def review(lasting: Lasting, alarm: Alarm, fit: Fit, width: int, weight: float, held: bool, cyclic: bool) -> int:
     """Close a block. Returns the cause of a change that is worth an alert, or 0."""
     usual, corrections = lasting.usual, lasting.corrections
     lasting.wealth = tally(lasting.evidence, usual.age, alarm.false_alert_every)
@@ -180,6 +183,7 @@ def review(lasting: Lasting, alarm: Alarm, fit: Fit, width: int, weight: float, 
     if width > 1:
         lasting.slope_size = slope_size(corrections.fast_slopes, corrections.fast_rate, fit, width, weight)
         slopes = slope_size(corrections.slopes, corrections.rate, fit, width, weight)
+    lasting.restless = cyclic or _wanders(lasting)
     _gauge(lasting, slopes, learning)
     usual.losses = corrections.block_loss
     fold(corrections, fit.rank, usual.loss)

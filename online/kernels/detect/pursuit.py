@@ -124,7 +124,7 @@ def _is_absorbed(detector: Detector) -> bool:
     if course.reset:
         return course.off >= TAKING_SHAPE
     mild = abs(course.mean) < MILD * detector.surprise.rare[STANDING] * departure.scale[STANDING]
-    return mild and course.cause <= SHIFT and course.age >= MILD_EVENTS and slow.is_restless(detector.lasting)
+    return mild and course.cause <= SHIFT and course.age >= MILD_EVENTS and detector.lasting.restless == 1
 
 
 @kernel

@@ -72,6 +72,7 @@ class Season(Record):
     misses: Annotated[Vector, 4]  # of the slot before
     jerks: Annotated[Vector, 4]  # the same of the changes in the error
     weights: Annotated[Vector, 4]
+    frozen: Flag  # 1 during a jump, which the weights must not move to meet
     scored: Count  # slots
 
     trial: float  # seconds since a change of the clocks became possible
@@ -161,7 +162,7 @@ def _score(season: Season, mean: float, level: float, proportional: bool, rate: 
     weights = weights * weights
     weights = weights * weights
     weights = where(weights > PLAUSIBLE * total_of(weights), weights, 0.0)
-    if rate:  # during an incident the expectation must not move to meet it
+    if not season.frozen:
         store(season.weights, 0, weights / total_of(weights))
 
 
