@@ -7,7 +7,7 @@ from online.kernels.clock import HOUR, Clock, is_ignored, needs_zone, tick
 from online.kernels.compiler.intake import ATTEND, DONE, UNREAD, read_features, read_labels
 from online.kernels.compiler.jit import entry, inline, kernel
 from online.kernels.compiler.records import Count, If, Record, Words
-from online.kernels.detect.assess import assess
+from online.kernels.detect.assess import assess, assess_watched
 from online.kernels.detect.detector import Detector
 from online.kernels.detect.incident import EXCESS_LOSS, Alarm
 from online.kernels.detect.page import share_budget
@@ -139,8 +139,10 @@ def step(stream: Stream, event: Event, offset: float, now: float) -> bool:
     remember(stream.history, y, served.number)
     keep(stream.latest, y, time)
     record(stream.recent, y, served.prediction, time if stream.clock.timed else now)
-    assess(stream.detector, stream.alarm, stream.clock, model, stream.history, y, event.given, time)
-    if watching:
+    if not watching:
+        assess(stream.detector, stream.alarm, stream.clock, model, stream.history, y, time)
+    else:
+        assess_watched(stream.detector, stream.alarm, stream.clock, y, event.given)
         hours = _local_hours(stream, event)
         if not late:
             propose(stream.watch, model, event, model.columns.row, hours, prediction, bounds)

@@ -20,7 +20,8 @@ SEEDED_WEIGHT = 64.0  # events that the old scale counts for
 
 
 def _sizes(old: Old) -> dict[str, int]:
-    return {"ring": CELLS * old["history.seasons"]} if "alarm.episode.kind" in old else {}
+    predicting = 1 - old["history.watching"]
+    return {"predicting": predicting, "ring": CELLS * old["history.seasons"] * predicting}
 
 
 @upgrade(Detector, 1, sizes=_sizes)
@@ -29,12 +30,13 @@ def seed(detector: Detector, old: Old) -> None:
         return
     stream = Stream(detector.words)
     _seed_clock(stream.clock, old)
-    for name in ("usual", "evidence", "corrections"):
-        old.fill(getattr(detector.lasting, name), f"alarm.{name}.")
-    old.fill(detector.baseline, "alarm.baseline.")
-    detector.lasting.count = old["alarm.count"]
-    if old["alarm.usual.age"] >= PAST_NEEDED:
-        _seed_stages(detector, stream, old)
+    if not stream.history.watching:
+        for name in ("usual", "evidence", "corrections"):
+            old.fill(getattr(detector.lasting, name), f"alarm.{name}.")
+        old.fill(detector.baseline, "alarm.baseline.")
+        detector.lasting.count = old["alarm.count"]
+        if old["alarm.usual.age"] >= PAST_NEEDED:
+            _seed_stages(detector, stream, old)
     _seed_incident(detector, stream, old)
 
 
@@ -49,7 +51,7 @@ def _seed_clock(clock: Clock, old: Old) -> None:
 
 def _seed_stages(detector: Detector, stream: Stream, old: Old) -> None:
     expectation, departure, lasting = detector.expectation, detector.departure, detector.lasting
-    bare = old["alarm.baseline.columns.width"] <= 1 and not stream.history.watching
+    bare = old["alarm.baseline.columns.width"] <= 1
     variance, low, high = old["alarm.usual.variance"], old["model.gate.low"], old["model.gate.high"]
     detector.seen = detector.ready_at = departure.count = expectation.count = stream.events
     detector.ready, detector.low, detector.high = 1, low, high

@@ -88,9 +88,10 @@ def open_stream(
     lags = DEFAULT_LAGS * bare if settings.lags is None else settings.lags
     seasons = bare and first_event.has_time if settings.seasons is None else settings.seasons
 
-    sizes = predictor.sizes | {"ledger_rows": 0, "lags": lags, "ring": CELLS * seasons, "windows": 0}
+    sizes = predictor.sizes | {"ledger_rows": 0, "lags": lags, "windows": 0}
+    sizes |= {"predicting": int(not first_event.watching), "ring": CELLS * (seasons and not first_event.watching)}
     sizes |= watch_sizes(first_event.watching)
-    sizes |= latest_sizes(first_event.has_time, seasons)
+    sizes |= latest_sizes(first_event.has_time, seasons or first_event.watching)
     separate = predictor.model.columns.count > 0 or predictor.model.alpha != settings.alpha
     width = max(sizes["width"], 1)
     sizes |= {"ledger_width": width * separate, "squares_width": width * (settings.alpha < 2)}

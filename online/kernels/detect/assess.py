@@ -1,6 +1,6 @@
 """Takes an event through the five stages."""
 
-from math import inf, isnan, nan, sqrt
+from math import inf, isnan, log10, nan, sqrt
 
 from online.kernels.clock import DAY, Clock, local
 from online.kernels.compiler.jit import inline, kernel
@@ -27,7 +27,7 @@ from online.kernels.detect.onset import remember
 from online.kernels.detect.pursuit import look_for_departure, pursue
 from online.kernels.detect.season import FLAT, start
 from online.kernels.detect.spikes import age_spike, look_for_spike
-from online.kernels.detect.surprise import judge
+from online.kernels.detect.surprise import ALERT, judge
 from online.kernels.detect.usual import BLOCK, FAR, TINY
 from online.kernels.linear.columns import WARMUP_EVENTS
 from online.kernels.predict.lags import Lags, added_columns
@@ -36,6 +36,7 @@ from online.kernels.predict.predictor import Predictor
 WARM_DAYS, WARM_EVENTS = 3.0, 48  # enough to judge a slow stream by, before the usual warm-up is over
 RANGING, GUARDED, GUARD = 8, 96, 10.0  # first events, and so many of their ranges
 BRISK = 20.0  # seconds between events, under which a daily cycle is too slow to pass for a change
+SELDOM = 60 * DAY
 ROUNDING = 1e-12  # of a target
 BLUR = 0.005  # of what the season adds: no median of a few days is finer
 
@@ -91,7 +92,13 @@ def _is_cyclic(detector: Detector, clock: Clock) -> bool:
 
 
 @inline
-def _gauge(detector: Detector, clock: Clock, residual: float, blur: float) -> bool:
+def _rounding(detector: Detector, y: float) -> float:
+    detector.magnitude = max(abs(y), detector.magnitude * (1 - 1e-4))
+    return ROUNDING * detector.magnitude + TINY
+
+
+@inline
+def _gauge(detector: Detector, alarm: Alarm, clock: Clock, residual: float, blur: float) -> bool:
     """Stages 2 and 3. Returns True if some gauge is rare."""
     departure, course, surprise = detector.departure, detector.course, detector.surprise
     held, at_edge = _is_held(detector), detector.expectation.at_edge
@@ -107,8 +114,11 @@ def _gauge(detector: Detector, clock: Clock, residual: float, blur: float) -> bo
     if not detector.ready:
         events = departure.count + RANGING
         detector.ready = events >= WARMUP_EVENTS or (
-            events >= WARM_EVENTS and events * clock.gap >= WARM_DAYS * DAY
-        )
+            events >= WARM_EVENTS and events * clock.gap >= WARM_DAYS * DAY)
+    if detector.ready and not detector.ready_at:
+        detector.ready_at = alarm.number
+    if rare:
+        surprise.bonus = max(ALERT - log10(SELDOM / clock.step), 0.0) if clock.step else 0.0
     return rare
 
 
@@ -119,24 +129,19 @@ def assess(
     clock: Clock,
     model: Predictor,
     lags: Lags,
-    y: float,
-    given: float,
-    time: float,
+    y: float, time: float,
 ) -> None:
-    """Take in an event that `model` has learnt. `given` is the watched prediction, and `time` is trusted or NaN.
-
-    Of a watched model's errors only spikes are judged here.
-    """
+    """Take in a predicted stream's event, which `model` has learnt. `time` is trusted, or NaN."""
     expectation, departure, course = detector.expectation, detector.departure, detector.course
     baseline, lasting, held = detector.baseline, detector.lasting, _is_held(detector)
     width = model.columns.width - added_columns(lags)
-    fitted = width > 1 and not lags.watching
+    fitted = width > 1
     detector.value = y
     age_spike(detector, alarm, clock)
 
     # Stage 1. The level and the season explain the `value` that is left of the target.
-    value = y - given if lags.watching else y
-    if width <= 1 and not lags.watching:
+    value = y
+    if not fitted:
         if is_counter(expectation, y) != (expectation.counter == 1):
             _change_kind(detector, alarm, clock, y)
         value = increase(expectation, clock, y) if expectation.counter else y
@@ -161,8 +166,7 @@ def assess(
     residual = value - excuse(expectation, clock, value, expected)
     if fitted and baseline.leverage:
         residual /= sqrt(1 + baseline.leverage)
-    detector.magnitude = max(abs(y), detector.magnitude * (1 - 1e-4))
-    rounding = blur = ROUNDING * (detector.magnitude + baseline.size) + TINY
+    rounding = blur = _rounding(detector, y) + ROUNDING * baseline.size
     if expectation.seasonal:
         choose_band(departure, value - residual if expectation.at_edge else expected)
         if expectation.season.revision:
@@ -176,9 +180,10 @@ def assess(
         detector.trail.residuals[detector.trail.latest] - course.before
     )
     detector.previous, detector.still = value, detector.still + 1 if step <= rounding else 0
+    detector.away = 0 if value == detector.rest else detector.away + 1
     remember(detector.trail, residual, alarm.time)
-    rare, cause = _gauge(detector, clock, residual, blur), 0
-    if not lags.watching:
+    rare, cause = _gauge(detector, alarm, clock, residual, blur), 0
+    if True:
         fit, weight = whitener(baseline, model, lags)
         evened = (
             residual * departure.hush / max(1.0, (2 * blur + expectation.season.dissent) / departure.scale[EVENT])
@@ -190,9 +195,7 @@ def assess(
             cause = review(lasting, alarm, fit, width, weight, held, _is_cyclic(detector, clock))
 
     if detector.ready:
-        detector.ready_at = detector.ready_at or alarm.number
-        if not lags.watching:
-            look_for_departure(detector, alarm, clock, rare, cause)
+        look_for_departure(detector, alarm, clock, rare, cause)
         if rare:
             look_for_spike(detector, alarm, residual - level, growth)
         if course.cause:
@@ -200,9 +203,26 @@ def assess(
 
     if not course.cause and not isnan(step):
         follow_steps(departure, step if step > rounding else 0.0)
-        detector.rest = value if detector.still else detector.rest
+        detector.lately += (value - detector.lately) / RANGING
+        detector.rest = value if detector.still > RANGING else detector.rest
     elif course.off > TAUGHT and not expectation.at_edge:
         widen(departure, abs(growth))
     follow(expectation, clock, value, limit, _is_held(detector))
     if fitted and not _is_held(detector):
         learn_row(baseline, model, lags, expected, value - expected, FAR / LEARNT * limit)
+
+
+@inline
+def assess_watched(detector: Detector, alarm: Alarm, clock: Clock, y: float, prediction: float) -> None:
+    """Of a watched model's errors only spikes are judged here."""
+    departure, error = detector.departure, y - prediction
+    detector.value, detector.expected = y, prediction
+    age_spike(detector, alarm, clock)
+    if alarm.ignoring or _passes_over(detector, error):
+        return
+    rounding, level, step = _rounding(detector, y), departure.levels[EVENT], abs(error - detector.previous)
+    if _gauge(detector, alarm, clock, error, rounding) and detector.ready and abs(error) > abs(level):
+        look_for_spike(detector, alarm, error - level, 0.0)
+    if not (detector.spike.current.kind or isnan(step)):
+        follow_steps(departure, step if step > rounding else 0.0)
+    detector.previous = error

@@ -22,10 +22,11 @@ LEARNT = 4.0  # usual errors; a larger one teaches the scales and the levels no 
 BANDS = 8  # of the expected value. Each has its own scale, since nights are quieter than days.
 SCALE_MEMORY, SHAPE_MEMORY = 1000.0, 2000.0
 RANGE_MEMORY = 20000.0  # of the expected values that the bands divide
-UNSURE = 8.0  # a scale is doubled while it rests on so few events
+UNSURE = 6.0  # a scale is doubled while it rests on so few events
 STIR_MEMORY, STIR = 32.0, 0.25  # errors that have lately been large raise the scales, by this share
 WIDEN = 1.0
 DISSENT, FIRST_SCALE = 2.0, 0.05
+FORGET, BAND_SPAN = 2.0, 32.0
 QUANTUM_SHARE = 0.2  # of its usual step, the least scale of a stream that seldom moves
 CLIMBING = 0.7  # the mean sign of a gauge, in a stream that nearly always rises
 
@@ -108,7 +109,7 @@ def choose_band(departure: Departure, expected: float) -> None:
     """Bands are narrower at the low end, where the noise of counts changes fastest."""
     low, high = min(departure.low, expected), max(departure.high, expected)
     departure.low, departure.high = low + (high - low) / RANGE_MEMORY, high - (high - low) / RANGE_MEMORY
-    span = max(high - low, BANDS * LEARNT * departure.scale[EVENT]) + TINY
+    span = max(high - low, BAND_SPAN * departure.scale[EVENT]) + TINY
     band = int(min(BANDS * sqrt((expected - low) / span), BANDS - 1.0)) if low <= expected and span < inf else 0
     if band != departure.band:
         _change_band(departure, band, abs(expected - departure.expected))
@@ -128,10 +129,10 @@ def _learn(departure: Departure, gaps: Any, plain: Any, reach: Any) -> None:
     departure.weights[band] += 1
     size, shape, drifts = lane(sizes, EVENT), load(departure.shape, 0), load(departure.drifts, 0)
     # The first events are soon forgotten: they met an expectation that knew nothing.
-    rate = max(2 / (departure.weights[band] + 1), 1 / SCALE_MEMORY)
+    rate = max(FORGET / (departure.weights[band] + FORGET - 1), 1 / SCALE_MEMORY)
     departure.scales[band] += rate * (size - departure.scales[band])
     departure.stir += (min(size / unit, LEARNT) - departure.stir) / STIR_MEMORY
-    rate = max(2 / (departure.count + UNSURE), 1 / SHAPE_MEMORY)
+    rate = max(FORGET / (departure.count + UNSURE), 1 / SHAPE_MEMORY)
     known = where(load(departure.doubts, 0) > 0.5, 0.0, join(0.0, rate, rate, rate))
     store(departure.shape, 0, shape + known * (lesser(sizes / unit, LEARNT * greater(shape, 1.0)) - shape))
     store(departure.drifts, 0, drifts + rate * (where(gaps > 0.0, 1.0, -1.0) - drifts))

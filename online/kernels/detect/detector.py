@@ -1,10 +1,11 @@
 """The state of all five stages, and the changes to it that cut across them."""
 
 from math import floor, inf, nan, sqrt
+from typing import Annotated
 
 from online.kernels.clock import Clock, local
 from online.kernels.compiler.jit import inline, kernel
-from online.kernels.compiler.records import Count, Flag, Record
+from online.kernels.compiler.records import Count, Flag, If, Record
 from online.kernels.detect.baseline import Baseline, loosen
 from online.kernels.detect.course import NOISIER, TAKING_SHAPE, Course
 from online.kernels.detect.departure import Departure, follow_steps, forget_levels, loosen_scales
@@ -33,6 +34,8 @@ class Detector(Record):
     # What is judged: a target, a counter's increase, or a target less what its features or its model say.
     previous: float = nan
     still: Count  # ties in a row
+    lately: float  # its running mean, outside departures
+    away: Count  # events since then
     magnitude: float  # of the targets, which sets their rounding
     rest: float  # its value at the last tie outside a departure
 
@@ -48,8 +51,8 @@ class Detector(Record):
     departure: Departure
     surprise: Surprise
     trail: Trail
-    lasting: Lasting
-    baseline: Baseline
+    lasting: Annotated[Lasting, If("predicting")]
+    baseline: Annotated[Baseline, If("predicting")]
     expectation: Expectation
 
 

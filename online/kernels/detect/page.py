@@ -5,7 +5,7 @@ from math import log10
 from online.kernels.clock import WEEK, Clock
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.detect.course import FROZEN, JUMP, SPIKE_SECONDS
-from online.kernels.detect.departure import EVENT
+from online.kernels.detect.departure import EVENT, is_climbing
 from online.kernels.detect.detector import Detector
 from online.kernels.detect.incident import Alarm
 from online.kernels.detect.surprise import ALERT
@@ -17,7 +17,7 @@ PACE = 0.5  # an event of a slow stream counts for this power of its minutes
 URGENCY_PER_DECADE = 1.2  # of the events for each false page
 FREE_DECADES = 0.0
 CAUTION = 10.0  # a budget of one page a week should seldom be spent, not be spent on average
-FLAT = 0.9  # the share of ties from which a stream has no noise to measure a change by
+FLAT = 0.5  # the share of ties from which a stream has no noise to measure a change by
 MATERIAL = 0.01  # the least change in such a stream: of its level or, at zero, of a ratio's whole range
 GRADUAL = 2400.0  # seconds from its onset to its alert, of what may be a cycle's first turn
 
@@ -47,13 +47,13 @@ def is_urgent(detector: Detector, alarm: Alarm, clock: Clock, decades: float) ->
 @inline
 def _is_trifle(detector: Detector, clock: Clock) -> bool:
     """In a stream that hardly ever moves, any move is a surprise: one failed request, or a page of memory."""
-    course, value, rest = detector.course, detector.previous, detector.rest
+    value, rest = detector.previous, detector.rest
     if detector.departure.ties[detector.departure.band] < FLAT:
         return False
     if rest:
         return abs(value - rest) < MATERIAL * abs(rest)
-    fleeting = course.off * (clock.step or ASSUMED_GAP) <= SPIKE_SECONDS
-    return fleeting and (abs(value) < MATERIAL or detector.still + 1 >= course.off)
+    fleeting = detector.away * (clock.step or ASSUMED_GAP) <= SPIKE_SECONDS
+    return fleeting and (abs(value) < MATERIAL or detector.still + 1 >= detector.away)
 
 
 @inline
@@ -62,6 +62,10 @@ def _may_be_schedule(detector: Detector, clock: Clock) -> bool:
     course, departure, season = detector.course, detector.departure, detector.expectation.season
     value, band = detector.previous, detector.reach
     if clock.last < detector.blurred_until and detector.low < detector.value < detector.high:
+        return True
+    young = detector.expectation.seasonal and 0 < season.scored < 8 * season.ring.per_day
+    unmoved = course.sign * (value - detector.lately) < abs(course.mean) / 2
+    if young and unmoved and (course.cause == JUMP or is_climbing(departure)):  # it is the expectation that moved
         return True
     familiar = season.scored > 0 and departure.low - band < value < departure.high + band
     if season.known or not detector.expectation.seasonal:

@@ -44,6 +44,7 @@ from online.kernels.watch.corrections import MIDDLE, SHORT
 DEVIATION = 1.25  # mean absolute errors, in Gaussian noise
 STILL, MOVING = 30, 0.2  # so many ties in a row are a freeze, where under this share of events are ties
 STIRRED = 1.2  # errors must be so much above those usual for the hour, for the stream to be noisier
+STIRRED_RESTLESS = 1.8
 WANDER = 2.0  # root mean squares; a departure within so much of the stream's wandering is over
 MILD, MILD_EVENTS = 2.0, 60.0  # in a stream that wanders, a departure within so many bands is soon the normal
 REVISIONS = (4 * BLOCK, 32 * BLOCK)  # the ages at which the features that moved are named again
@@ -91,7 +92,7 @@ def look_for_departure(detector: Detector, alarm: Alarm, clock: Clock, rare: boo
             course, FROZEN, alarm.number - detector.still, alarm.time - detector.still * clock.step, 0.0, 0.0
         )
         course.off, course.depth, course.value = detector.still, 0.0, detector.previous
-    if cause and (cause != NOISIER or (departure.stir > STIRRED and departure.weights[departure.band] > 100)):
+    if cause and (cause != NOISIER or (departure.stir > (STIRRED_RESTLESS if detector.lasting.restless else STIRRED) and departure.weights[departure.band] > 100)):
         # Large errors of either sign open one jump after another, until their cause is known.
         unsure = (
             course.cause == JUMP

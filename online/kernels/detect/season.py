@@ -147,8 +147,10 @@ def _score(season: Season, mean: float, level: float, proportional: bool, rate: 
     )
     store(season.levels, 0, levels + steps)
 
+    if not season.known:  # a first weekend says nothing of the candidates that are meant for it
+        return
     # A candidate must get the level right, and add no jumps of its own.
-    if season.scored == 1:
+    if season.errors[FLAT] == 0:
         store(season.errors, 0, limit * sqrt(limit) / 8)
         store(season.jerks, 0, limit * sqrt(limit) / 8)
         store(season.misses, 0, misses)
@@ -251,7 +253,7 @@ def position_of(season: Season, local: float) -> float:
 
 @inline
 def forget_levels(season: Season) -> None:
-    season.scored = 0
+    season.scored, season.errors[FLAT] = 0, 0.0
     store(season.levels, 0, 0.0)
     store(season.weights, 0, join(1.0, 0.0, 0.0, 0.0))
 

@@ -35,7 +35,7 @@ def look_for_spike(detector: Detector, alarm: Alarm, gap: float, growth: float) 
         surprise, leap / detector.departure.scale[EVENT]
     )
     if far:
-        raise_spike(detector, alarm, detector.value, detector.value - gap)
+        raise_spike(detector, alarm, detector.value, detector.expected if detector.course.cause == 0 and not detector.trail.count else detector.value - gap)
 
 
 @inline

@@ -26,6 +26,7 @@ OUTLIER_MARGIN, OUTLIER_RATE, OUTLIER_STEP = 2.2, 1.0, 0.25
 
 class Surprise(Record):
     count: Count
+    bonus: float
     common: Annotated[Vector, 4] = GAUSSIAN_COMMON
     rare: Annotated[Vector, 4] = 1.2 * GAUSSIAN_RARE
     outlier: Annotated[Vector, 4] = GAUSSIAN_RARE  # a higher quantile still
@@ -47,7 +48,7 @@ def _decades(surprise: Surprise, gauge: float, which: int) -> float:
         return 0.0
     growth = min(max(log(rare / surprise.common[which]), LIGHTEST), HEAVIEST)
     decades = min(2 + log(abs(gauge) / rare) / growth, ALERT + log(abs(gauge) / (max(OUTLIER_MARGIN, min(TAIL * surprise.outlier[which] / rare, TAIL_MOST)) * surprise.outlier[which])) / growth)
-    decades = max(decades - (0.0, CAUTION1, CAUTION2, CAUTION3)[which], 2.0)
+    decades = max(decades + surprise.bonus - (0.0, CAUTION1, CAUTION2, CAUTION3)[which], 2.0)
     return decades if gauge > 0 else -decades
 
 
