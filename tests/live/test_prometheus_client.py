@@ -170,7 +170,7 @@ def test_a_partial_answer_is_asked_for_again(serve, sign):
         status, headers, answer = healthy(path, form, headers)
         if form["query"] != "time()":
             forms.append(form)
-            if len(forms) == 2:
+            if len(forms) == 3:
                 answer["data"]["result"][0]["values"] = [[float(form["start"]), "0.5"]]
                 answer |= sign
         return status, headers, answer
@@ -222,6 +222,20 @@ def test_days_of_failing_steps_are_crossed_in_few_requests(serve):
 def test_a_query_that_fails_now_is_a_source_that_is_down(serve):
     live = source(serve(failing("many-to-many matching not allowed", NOW - 120, NOW, [])))
     assert (sum(map(len, live.batches(None, Event()))), live.skipped_steps, live.up) == (5 * 97, 3, False)
+
+
+def test_pages_stay_small_where_a_short_retention_begins(serve, monkeypatch):
+    monkeypatch.setattr("online.sources.prometheus.source.PAGE_SAMPLES", 1000)
+
+    def one_day(path, form, headers):
+        form = form | {"start": max(float(form.get("start", 0)), NOW - 86400)}
+        status, headers, answer = healthy(path, form, headers)
+        if float(form.get("end", NOW)) < form["start"]:
+            answer["data"]["result"] = []
+        return status, headers, answer
+
+    sizes = [len(batch) for batch in read(serve(one_day), backfill="7d")]
+    assert (sum(sizes), max(sizes)) == (5 * 1441, 1000)
 
 
 def test_a_full_fleet_goes_on_with_the_streams_that_it_has(serve):

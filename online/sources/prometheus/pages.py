@@ -1,5 +1,6 @@
 """A range of steps as one batch: the query's series, joined with those of the features and the prediction."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import polars as pl
 
 from online.sources.base import SourceError
 from online.sources.live import LiveSource
-from online.sources.prometheus.api import Api
+from online.sources.prometheus.api import Api, BadSamples
 from online.sources.prometheus.series import Series, join, key_of, series_of, stream_labels
 from online.sources.prometheus.settings import PrometheusSettings
 
@@ -22,15 +23,22 @@ class Pages:
     def __init__(self, api: Api, settings: PrometheusSettings, prefix: str, source: LiveSource) -> None:
         self._api, self._settings, self._prefix, self._source = api, settings, prefix, source
         self.seen = False  # whether any series has come
-        self.width = 1  # series in the last page, of all queries
+        self.width = 1  # series in the last page that had any, of all queries
+
+    def measure(self, step: int) -> None:
+        """Learn the width from one step. A history may begin with days that hold nothing, and then be huge."""
+        with suppress(BadSamples):
+            self.width = max(
+                len(self._api.range(self._settings.query, step, step)["data"]["result"] or ()), 1
+            )
 
     def read(self, first: int, last: int) -> dict[str, Any]:
         """The columns of a `Batch`. Times are in milliseconds."""
         settings = self._settings
-        self.width = 1
         targets = self._series(settings.query, first, last)
         if not targets:
             return no_events()
+        self.width = len(targets)
         features = {
             name: self._joined(targets, f"the feature {name!r}", query, first, last)
             for name, query in settings.features.items()
@@ -66,7 +74,6 @@ class Pages:
         result = answer["data"]["result"] or []
         if histograms := sum(len(entry.get("histograms", ())) for entry in result):
             self._source.drop("they are histograms, which need histogram_quantile()", query, histograms)
-        self.width += len(result)
         return series_of(result)
 
     def _joined(self, targets: list[Series], role: str, query: str, first: int, last: int) -> np.ndarray:
@@ -81,4 +88,6 @@ class Pages:
                 self._key(target),
             )
 
-        return join(targets, self._series(query, first, last), complain)
+        others = self._series(query, first, last)
+        self.width += len(others)
+        return join(targets, others, complain)

@@ -64,6 +64,7 @@ class PrometheusSource(LiveSource):
                     now, asked = self._api.settled() * 1000, time.monotonic()
                     latest = int(now // step) * step
                     if done is None:
+                        self._pages.measure(latest)
                         done = latest - int(self._settings.backfill * 1000 // step + 1) * step
                     while done < latest and not stop.is_set():
                         batch = self._next_page(done, latest, backfilling)
