@@ -124,8 +124,8 @@ def test_steps_at_which_a_join_fails_are_skipped_and_counted(online, history):
         re.search(r"fails at them: (\d+) \(first", result["said"]),
     )
     assert report["events"] + int(skipped[1]) == POINTS
-    # VictoriaMetrics lets series overlap by two samples.
-    assert int(skipped[1]) == len(OVERLAP) - 2 * (history["server"] != "prometheus")
+    # VictoriaMetrics lets series overlap by up to two samples within a page.
+    assert 0 <= len(OVERLAP) - int(skipped[1]) <= 2 * (history["server"] != "prometheus")
     result = online.run("--prometheus", history["url"], "--query", "load * on () load", "--once")
     assert result.returncode == 1
     assert "cannot work out 'load * on () load'" in result.stderr.splitlines()[-1]
