@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from online.kernels.compiler.lanes import LANES
+from online.kernels.compiler.placement import Layout, lay_out
 from online.kernels.compiler.records import (
-    Layout,
     Record,
     Words,
     aligned_copy,
     fields_of,
     find,
-    lay_out,
     layout,
     leaves,
     parts,

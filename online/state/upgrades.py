@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
-from online.kernels.compiler.records import Layout, Record, Size, Words, find, leaves
+from online.kernels.compiler.placement import Layout
+from online.kernels.compiler.records import Record, Size, Words, find, leaves
 
 Convert = TypeVar("Convert", bound=Callable[[Any, "Old"], None])
 

@@ -17,16 +17,17 @@ an array as a bare pointer: index it as `vector[i]` or `matrix[i][j]`, with no `
 or bounds checks. Sized arrays are padded with zeros to whole lanes.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from math import prod
-from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias, cast, get_args, get_origin
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias, get_args, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
 
 from online.kernels.compiler.jit import interpreting
 from online.kernels.compiler.lanes import LANES
+from online.kernels.compiler.placement import OPTIONAL, SPAN_WORDS, Layout, lay_out, own_words, whole_lanes
 
 Words: TypeAlias = NDArray[np.float64]
 Vector: TypeAlias = NDArray[np.float64]
@@ -34,9 +35,6 @@ Matrix: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 Singles: TypeAlias = NDArray[np.float32]  # read one as `np.float64(singles[i])`, or the JIT changes the bits
 
-SPAN_WORDS = 4  # a sized field holds the distance to its data, a padded row's length, its rows and columns
-OPTIONAL = "if"  # the type of a field that holds the distance to an optional record, whose fields follow it
-PER_WORD = {"f8": 1, "i8": 1, "f4": 2}
 _TYPES: dict[Any, str] = {int: "i8", Integers: "i8", Singles: "f4"}
 
 
@@ -78,15 +76,6 @@ Flag: TypeAlias = Annotated[int, Within(0, 1)]
 Count: TypeAlias = Annotated[int, Within(0, 2**62)]
 
 
-def _own_words(dtype: str, shape: Sequence[int | str]) -> int:
-    """What a field takes among the fixed fields."""
-    if dtype == OPTIONAL:
-        return 1
-    if any(isinstance(size, str) for size in shape):
-        return SPAN_WORDS
-    return -(-prod(cast(Sequence[int], shape)) // PER_WORD[dtype])
-
-
 class Field:
     """One field: where it is, what it holds, and how Python reads and writes it."""
 
@@ -102,7 +91,7 @@ class Field:
         self.dtype = OPTIONAL if self.condition else _TYPES.get(self.kind, "f8")
         self.sized = any(isinstance(size, str) for size in self.shape)
         self.words: int = (
-            self.kind.WORDS if self.nested and not self.condition else _own_words(self.dtype, self.shape)
+            self.kind.WORDS if self.nested and not self.condition else own_words(self.dtype, self.shape)
         )
 
     def __get__(self, record: "Record", owner: type) -> Any:
@@ -125,7 +114,7 @@ class Field:
         if len(self.shape) == 1:
             return data[: stride if record.padded else length]
         if record.padded:
-            rows, length = _padded(rows, LANES) if isinstance(self.shape[0], str) else rows, stride
+            rows, length = whole_lanes(rows, LANES) if isinstance(self.shape[0], str) else rows, stride
         return data[: rows * stride].reshape(rows, stride)[:, :length]
 
     def __set__(self, record: "Record", value: float) -> None:
@@ -205,10 +194,6 @@ def aligned_copy(words: Words) -> Words:
     return copy
 
 
-def _padded(size: int, lanes: int) -> int:
-    return -(-size // lanes) * lanes
-
-
 def find(record: Record | None, path: str) -> Any:
     """The field or the nested record of this dotted name. None if it is in an optional record that is absent."""
     for name in filter(None, path.split(".")):
@@ -271,67 +256,6 @@ def _spans(record: Any) -> list[tuple[str, int, str]]:
 @cache
 def _defaults(record: Any) -> list[tuple[str, Any]]:
     return [(name, field.default) for name, _, field, _ in leaves(record) if np.any(field.default)]
-
-
-class Place(NamedTuple):
-    """Where a field's values are. `first` and `stride` count elements of its type."""
-
-    dtype: str
-    first: int
-    stride: int
-    shape: tuple[int, ...]
-
-    def of(self, words: Words) -> NDArray[Any]:
-        *rows, length = self.shape or (1,)
-        data = words.view(self.dtype)[self.first : self.first + prod(rows) * self.stride]
-        return data.reshape(*rows, self.stride)[..., :length].reshape(self.shape)
-
-    def indices(self, shape: Sequence[int]) -> Integers:
-        """Of the leading elements of this shape."""
-        *rows, length = shape or (1,)
-        return np.add.outer(self.first + self.stride * np.arange(prod(rows)), np.arange(length)).ravel()
-
-
-class Layout(NamedTuple):
-    words: int
-    span_positions: Integers  # of the words that follow from the sizes
-    span_values: Integers
-    places: dict[str, Place]
-    fixed_words: int
-
-
-def lay_out(fields: Sequence[Sequence[Any]], sizes: Mapping[str, int], lanes: int = LANES) -> Layout:
-    """Place fields, each a name, a type and a shape: the fixed ones in order, then the sized arrays."""
-    spans, places = dict[int, int](), dict[str, Place]()
-
-    def place_record(fields: Sequence[Sequence[Any]], at: int) -> tuple[int, int]:
-        """Returns the ends of its fixed fields and of its arrays."""
-        optional = tuple(f"{name}." for name, dtype, *_ in fields if dtype == OPTIONAL)
-        own = [field for field in fields if not field[0].startswith(optional)]
-        end = at + _padded(sum(_own_words(dtype, shape) for _, dtype, *shape in own), lanes)
-        for name, dtype, *declared in own:
-            shape = tuple(sizes.get(size, 0) if isinstance(size, str) else size for size in declared)
-            if dtype == OPTIONAL:
-                spans[at] = end - at if shape[0] else 0
-                if shape[0]:
-                    _, end = place_record([field for field in fields if field[0].startswith(f"{name}.")], end)
-            elif any(isinstance(size, str) for size in declared):
-                *rows, stride = (
-                    _padded(size, lanes * PER_WORD[dtype]) if isinstance(named, str) else size
-                    for size, named in zip(shape, declared, strict=True)
-                )
-                spans.update(enumerate([end - at, stride, prod(shape[:-1]), shape[-1]], at))
-                places[name] = Place(dtype, end * PER_WORD[dtype], stride, shape)
-                end += stride * prod(rows) // PER_WORD[dtype]
-            else:
-                places[name] = Place(dtype, at * PER_WORD[dtype], shape[-1] if shape else 1, shape)
-            at += _own_words(dtype, declared)
-        return at, end
-
-    fixed, words = place_record(fields, 0)
-    return Layout(
-        words, np.array(list(spans), np.int64), np.array(list(spans.values()), np.int64), places, fixed
-    )
 
 
 @cache
