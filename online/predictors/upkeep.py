@@ -97,7 +97,7 @@ def _build(state: ModelState) -> None:
     member = state.model.nonlinear
     fresh = member.recall.fresh if member.awake else min(member.recall.fresh, member.recall.held)
     fresh = max(fresh, min(KNOTS // 2, member.recall.held), 1)
-    due = fresh + REBUILD_EVENTS if fresh >= MOST_ROWS else 2 * fresh if 3 * fresh < MOST_ROWS else MOST_ROWS
+    due = fresh + REBUILD_EVENTS if fresh >= MOST_ROWS else min(1 << (3 * fresh // 2).bit_length(), MOST_ROWS)
     if not _resize_member(state, **_room_for(state, due, member.inputs.count)) and not member.awake:
         member.rest_until = member.age + BUSY_EVENTS
         return
@@ -105,17 +105,14 @@ def _build(state: ModelState) -> None:
     member = state.model.nonlinear
     recall, grids = member.recall, member.grids
     latest = recall.head - 1 - np.arange(max(min(fresh, recall.held), 1))
-    values, errors = recall.values[: member.ranked, latest], recall.errors[latest]
+    values, errors = np.ascontiguousarray(recall.values[: member.ranked, latest]), recall.errors[latest]
     grids.knots[:] = np.sort(values)[:, np.arange(KNOTS) * (len(latest) - 1) // (KNOTS - 1)]
-    ranks = [
-        knots.searchsorted(row, "left") + knots.searchsorted(row, "right")
-        for knots, row in zip(grids.knots, values, strict=True)
-    ]
     grids.cells[:] = 0
     member.unit = max(float(np.abs(errors).mean()), 1e-100)
     site = building.Site.allocate(inputs=member.ranked, rows=min(len(latest), building.CHOOSING_ROWS))
     site.random = member.age
-    building.build.call(state.words, site.words, np.array(ranks, np.uint8), errors / member.unit)
+    ranks = np.empty(values.shape, np.uint8)
+    building.build.call(state.words, site.words, values, ranks, errors / member.unit)
     member.awake, member.next_build, recall.fresh = 1, due, fresh
 
 

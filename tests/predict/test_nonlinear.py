@@ -181,3 +181,17 @@ def test_the_kernels_give_the_same_with_the_jit_off():
     assert result.returncode == 0, result.stderr
     assert scenario()[0]
     np.testing.assert_allclose(list(map(float, result.stdout.split())), scenario(), rtol=1e-3)
+
+
+@pytest.mark.parametrize("abrupt", [False, True])
+def test_a_wide_model_still_follows_drift_after_its_recent_fit_has_rested(abrupt):
+    rng = np.random.default_rng(0)
+    X, noise = rng.normal(size=(30_000, 40)), rng.normal(size=30_000)
+    way = np.clip((np.arange(len(X)) - 15_000) / (1 if abrupt else 30_000), 0, 1)
+    y = X @ rng.normal(size=40) + way * (X @ rng.normal(0, 0.5, 40)) + noise
+    predictions = AdaptiveRegressor().progressive(X, y)
+    assert mean_square((predictions - y)[17_000:]) < 1.2
+    model = AdaptiveRegressor()
+    model.learn_many(X[:5000], y[:5000])
+    rows = slice(5000, 6500)
+    np.testing.assert_array_equal(naive.one_by_one(model, naive.dicts(X[rows]), y[rows]), predictions[rows])

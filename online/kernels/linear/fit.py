@@ -5,10 +5,10 @@ triangular and D diagonal, the weighted Gram matrix is R'DR and the coefficients
 """
 
 from math import sqrt
-from typing import Annotated
+from typing import Annotated, Any
 
 from online.kernels.compiler.jit import inline, kernel
-from online.kernels.compiler.lanes import LANES, add_product, join, load, store, where
+from online.kernels.compiler.lanes import LANES, add_product, any_of, join, lane, load, store, where
 from online.kernels.compiler.records import Count, Flag, Matrix, Record, Vector
 from online.kernels.linear.columns import Columns
 
@@ -55,26 +55,51 @@ def _copy(row: Vector, innovation: Vector, width: int) -> None:
 
 
 @inline
-def _project(
-    fit: Fit, innovation: Vector, first: int, width: int, prediction: float, leverage: float
-) -> tuple[float, float]:
-    """Turn a row into its innovations from column `first` on, and add their share of both results."""
-    factor, gain, precision = fit.factor, fit.gain, fit.precision
+def _project(fit: Fit, first: int, width: int) -> None:
+    """Turn the rest of the latest row into its innovations, and add their share of both results."""
+    innovation = fit.innovation
     for i in range(first, width):
-        value, upper, j = innovation[i], factor[i], (i + 1) & -LANES
-        while j < width:
-            store(innovation, j, add_product(load(innovation, j), -value, load(upper, j)))
-            j += LANES
-        prediction += value * gain[i]
-        leverage += value * (value * precision[i])
-    return prediction, leverage
+        value = innovation[i]
+        for j in range((i + 1) & -LANES, width, LANES):
+            store(innovation, j, add_product(load(innovation, j), -value, load(fit.factor[i], j)))
+        fit.prediction += value * fit.gain[i]
+        fit.leverage += value * (value * fit.precision[i])
+
+
+@inline
+def _within_block(factor: Matrix, innovation: Vector, first: int) -> tuple[Any, Any, Any]:
+    """Four columns of a row, after the first one, two and three of them are taken out. The last are innovations."""
+    whole = load(innovation, first)
+    once = add_product(whole, -lane(whole, 0), load(factor[first], first))
+    twice = add_product(once, -lane(once, 1), load(factor[first + 1], first))
+    return once, twice, add_product(twice, -lane(twice, 2), load(factor[first + 2], first))
+
+
+@inline
+def _running(start: float, terms: Any) -> Any:
+    """The sums after each of four terms, added in order."""
+    first = start + lane(terms, 0)
+    second = first + lane(terms, 1)
+    third = second + lane(terms, 2)
+    return join(first, second, third, third + lane(terms, 3))
 
 
 @kernel
 def predict(fit: Fit, row: Vector, innovation: Vector, width: int) -> tuple[float, float]:
     """The prediction and the leverage of a row, with the same bits as `rotate` finds."""
     _copy(row, innovation, width)
-    return _project(fit, innovation, 0, width, 0.0, 0.0)
+    factor, prediction, leverage = fit.factor, 0.0, 0.0
+    for i in range(0, width, LANES):
+        values = _within_block(factor, innovation, i)[2]
+        store(innovation, i, values)
+        for j in range(i + LANES, width, LANES):
+            rest = load(innovation, j)
+            for k in range(LANES):
+                rest = add_product(rest, -lane(values, k), load(factor[i + k], j))
+            store(innovation, j, rest)
+        prediction = lane(_running(prediction, values * load(fit.gain, i)), 3)
+        leverage = lane(_running(leverage, values * (values * load(fit.precision, i))), 3)
+    return prediction, leverage
 
 
 @kernel
@@ -142,43 +167,73 @@ def _turn(
 
 
 @kernel
-def rotate(fit: Fit, columns: Columns, row: Vector, target: float, variance: float, may_grow: bool) -> None:
-    """Add a row with weight 1/variance. Sets the prediction and the leverage that the row met.
-
-    With 1/D and a running variance, the one division per pivot is off the chain of dependent steps.
-    """
-    width, innovation, factor, precision, gain = (
-        columns.width,
-        fit.innovation,
-        fit.factor,
-        fit.precision,
-        fit.gain,
-    )
-    _copy(row, innovation, width)
-    prediction, leverage, before = 0.0, 0.0, variance
-    fit.raised_rank = 0
-    for i in range(width):
-        value = innovation[i]
+def _rotate_singly(
+    fit: Fit, columns: Columns, first: int, target: float, variance: float, may_grow: bool
+) -> bool:
+    """Four pivots with every care, from `fit.prediction` and `fit.leverage` on. True if the row is used up."""
+    width, innovation, precision, gain = columns.width, fit.innovation, fit.precision, fit.gain
+    for i in range(first, min(first + LANES, width)):
+        value, before, unexplained = innovation[i], variance + fit.leverage, target - fit.prediction
         pull = value * precision[i]
         if pull == 0:
             idle = value != 0 and may_grow and precision[i] == 0
             if idle and excites(fit, columns.origin, i, value**2 / before, 1 / variance):
-                _raise_rank(fit, width, i, target - prediction, before)
-                prediction, leverage = _project(fit, innovation, i + 1, width, prediction, leverage)
-                break
+                _raise_rank(fit, width, i, unexplained, before)
+                _project(fit, i + 1, width)
+                return True
             continue
-        leverage += value * pull
-        inverse = 1 / (variance + leverage)
-        keep, take, before = before * inverse, pull * inverse, variance + leverage
+        fit.leverage += value * pull
+        fit.prediction += value * gain[i]
+        inverse = 1 / (variance + fit.leverage)
+        keep, take = before * inverse, pull * inverse
         precision[i] *= keep
-        unexplained = target - prediction
-        prediction += value * gain[i]
-        if keep > STEEP:
-            gain[i] += take * (target - prediction)
-            _turn(factor[i], innovation, i, width, value, 1.0, take)
-        else:
-            gain[i] = keep * gain[i] + take * unexplained
-            _turn(factor[i], innovation, i, width, value, keep, take)
+        gain[i] = (
+            gain[i] + take * (target - fit.prediction)
+            if keep > STEEP
+            else keep * gain[i] + take * unexplained
+        )
+        _turn(fit.factor[i], innovation, i, width, value, keep, take)
+    return False
+
+
+@kernel
+def rotate(fit: Fit, columns: Columns, row: Vector, target: float, variance: float, may_grow: bool) -> None:
+    """Add a row with weight 1/variance. Sets the prediction and the leverage that the row met.
+
+    With 1/D and a running variance, the divisions are off the chain of dependent steps. So four pivots go at
+    once, in one pass over the rest of the row, unless one of them is steep or may raise the rank.
+    """
+    width, innovation, factor = columns.width, fit.innovation, fit.factor
+    _copy(row, innovation, width)
+    prediction, leverage, fit.raised_rank = 0.0, 0.0, 0
+    for i in range(0, width, LANES):
+        once, twice, values = _within_block(factor, innovation, i)
+        precisions, gains = load(fit.precision, i), load(fit.gain, i)
+        pulls = values * precisions
+        leverages, predictions = _running(leverage, values * pulls), _running(prediction, values * gains)
+        inverses = 1.0 / (variance + leverages)
+        befores = variance + join(leverage, lane(leverages, 0), lane(leverages, 1), lane(leverages, 2))
+        keeps, takes = where(pulls == 0.0, 1.0, befores * inverses), pulls * inverses
+        if any_of(where(keeps > STEEP, where(precisions == 0.0, values, 0.0), 1.0) != 0.0):
+            fit.prediction, fit.leverage = prediction, leverage
+            if _rotate_singly(fit, columns, i, target, variance, may_grow):
+                return
+            prediction, leverage = fit.prediction, fit.leverage
+            continue
+        store(innovation, i, values)
+        store(fit.precision, i, precisions * keeps)
+        store(fit.gain, i, gains + takes * (target - predictions))
+        for k, rest in enumerate((once, twice, values)):
+            above = where(join(0.0, 1.0, 2.0, 3.0) > float(k), lane(takes, k), 0.0)
+            store(factor[i + k], i, add_product(load(factor[i + k], i), above, rest))
+        for j in range(i + LANES, width, LANES):
+            rest = load(innovation, j)
+            for k in range(LANES):
+                old = load(factor[i + k], j)
+                rest = add_product(rest, -lane(values, k), old)
+                store(factor[i + k], j, add_product(old, lane(takes, k), rest))
+            store(innovation, j, rest)
+        prediction, leverage = lane(predictions, 3), lane(leverages, 3)
     fit.prediction, fit.leverage = prediction, leverage
 
 

@@ -75,7 +75,9 @@ def fit_exactly(fit: Fit, sample: Sample, columns: Columns, alpha: float) -> flo
         previous, loss = loss, _measure(fit, sample, count, columns.width, alpha)
         # Loose smoothing at first lets a row leave the fit's support; tight smoothing then finds the kink.
         smoothing = (loss / count) ** (1 / alpha) * max(0.5**iteration, 1e-7)
-        if smoothing < 1e-60 or (iteration > 6 and previous - loss < 0.002 * loss / count):
+        # The price of learning grows with the rank, and each pass costs its square.
+        enough = 0.002 * max(1.0, fit.rank**2 / 100) * loss / count
+        if smoothing < 1e-60 or (iteration > 6 and previous - loss < enough):
             break
     return loss
 

@@ -6,11 +6,22 @@ cuts for what the earlier grids have left.
 
 from typing import Annotated, Any
 
+import numpy as np
+
 from online.kernels.compiler.jit import entry, inline, kernel
 from online.kernels.compiler.records import Integers, Record, Size, Vector, Words
 from online.kernels.event import CONTEXT, GRIDS
 from online.kernels.linear.sample import MODULUS
-from online.kernels.predict.grids import AXES, FRACTION_BITS, RANKS, Grids, coordinate, correct, look_up
+from online.kernels.predict.grids import (
+    AXES,
+    FRACTION_BITS,
+    RANKS,
+    Grids,
+    coordinate,
+    correct,
+    look_up,
+    rank_of,
+)
 from online.kernels.predict.nonlinear import clipped, noise_of
 from online.kernels.predict.predictor import Predictor
 
@@ -21,6 +32,8 @@ TRIAL_CELLS = 1024  # a power of 2; a finer grid is folded into them
 RIDGE = 5.0  # rows
 LEARNING_RATE = 0.1
 PASSES = 2
+# A tally is a count and a sum of pulls in one integer, so that a row costs one addition.
+COUNT_SHIFT, PULL_UNIT, MOST_PULL = 44, 2.0**-16, 1000.0
 
 
 class Site(Record):
@@ -31,11 +44,10 @@ class Site(Record):
     random: int
     variance: float  # of `pulls`
     left: Annotated[Vector, "rows"]
-    pulls: Annotated[Vector, "rows"]  # the slope of the loss at `left`
+    pulls: Annotated[Integers, "rows"]  # a tally of one row: the slope of the loss at `left`
     places: Annotated[Integers, "rows"]  # in the grid so far
     merits: Annotated[Vector, "inputs"]  # an input is drawn in proportion to it
-    sums: Annotated[Vector, TRIAL_CELLS]
-    counts: Annotated[Vector, TRIAL_CELLS]
+    tallies: Annotated[Integers, TRIAL_CELLS]
     ranks: Annotated[Integers, "inputs"]
     found: Annotated[Integers, GRIDS]
 
@@ -69,28 +81,34 @@ def _refined(place: int, rank: int, slope: int, offset: int) -> int:
     return (place * _cuts(slope, offset) + coordinate(rank, slope, offset)) & (TRIAL_CELLS - 1)
 
 
+@inline
+def _count_and_sum(tally: int) -> tuple[int, float]:
+    count = (tally + (1 << (COUNT_SHIFT - 1))) >> COUNT_SHIFT
+    return count, (tally - (count << COUNT_SHIFT)) * PULL_UNIT
+
+
 @kernel
 def _gain(site: Site, ranks: Any, cells: int, slope: int, offset: int) -> float:
-    """What the grid so far would explain with one more axis, less what it would of noise. Leaves the sums."""
-    sums, counts, places, pulls, gain = site.sums, site.counts, site.places, site.pulls, 0.0
+    """What the grid so far would explain with one more axis, less what it would of noise. Leaves the tallies."""
+    tallies, places, pulls, per_variance, gain = site.tallies, site.places, site.pulls, 1 / site.variance, 0.0
     cells = min(cells * _cuts(slope, offset), TRIAL_CELLS)
     for cell in range(cells):
-        sums[cell] = counts[cell] = 0.0
+        tallies[cell] = 0
     for i in range(site.rows):
-        cell = _refined(places[i], int(ranks[i]), slope, offset)
-        sums[cell] += pulls[i]
-        counts[cell] += 1
+        tallies[_refined(places[i], np.int64(ranks[np.uint64(i)]), slope, offset)] += pulls[i]
     for cell in range(cells):
-        gain += (sums[cell] * sums[cell] / site.variance - counts[cell]) / (counts[cell] + RIDGE)
+        count, total = _count_and_sum(tallies[cell])
+        gain += (total * total * per_variance - count) / (count + RIDGE)
     return gain
 
 
 @kernel
 def _start_grid(site: Site, alpha: float) -> None:
-    squares = 1e-100
+    places, pulls, left, squares = site.places, site.pulls, site.left, 1e-100
     for i in range(site.rows):
-        site.places[i], site.pulls[i] = 0, site.left[i] / noise_of(site.left[i], alpha)
-        squares += site.pulls[i] ** 2
+        pull = clipped(left[i] if alpha == 2 else left[i] / noise_of(left[i], alpha), MOST_PULL)
+        places[i], pulls[i] = 0, (1 << COUNT_SHIFT) + int(pull / PULL_UNIT)
+        squares += pull * pull
     site.variance = squares / site.rows
 
 
@@ -112,21 +130,25 @@ def _choose_grid(site: Site, grids: Grids, grid: int, ranks: Any) -> None:
             gain = _gain(site, ranks[j], cells, slope, offset)
             if gain > best:
                 best, axes[axis], slopes[axis], offsets[axis] = gain, j, slope, offset
-        chosen = ranks[axes[axis]]
+        chosen, places, slope, offset = ranks[axes[axis]], site.places, slopes[axis], offsets[axis]
         for i in range(site.rows):
-            site.places[i] = _refined(site.places[i], int(chosen[i]), slopes[axis], offsets[axis])
+            places[i] = _refined(places[i], np.int64(chosen[np.uint64(i)]), slope, offset)
         site.merits[axes[axis]] += 0.3 * min(max(best - reached, 0.0) / 10, 1.0)
         cells, reached = min(cells * _cuts(slopes[axis], offsets[axis]), TRIAL_CELLS), best
     _gain(site, ranks[0], cells, 0, 0)
     for i in range(site.rows):
-        site.left[i] -= LEARNING_RATE * site.sums[site.places[i]] / (site.counts[site.places[i]] + RIDGE)
+        count, total = _count_and_sum(site.tallies[site.places[i]])
+        site.left[i] -= LEARNING_RATE * total / (count + RIDGE)
 
 
-@entry("void(float64[::1], float64[::1], uint8[:, ::1], float64[::1])", nogil=True)
-def build(words: Words, site_words: Words, ranks: Any, errors: Vector) -> None:
-    """`ranks` has a row for each input. Rows are newest first, and errors in the member's unit."""
+@entry("void(float64[::1], float64[::1], float32[:, ::1], uint8[:, ::1], float64[::1])", nogil=True)
+def build(words: Words, site_words: Words, values: Any, ranks: Any, errors: Vector) -> None:
+    """`values` has a line for each input, newest first, and `ranks` is as much room. Errors are in units."""
     model, site = Predictor(words), Site(site_words)
     grids = model.nonlinear.grids
+    for j in range(site.inputs):
+        for i in range(len(errors)):
+            ranks[j, i] = rank_of(grids.knots[j], values[j, i])
     for i in range(site.rows):
         site.left[i] = errors[i]
     _start_grid(site, model.alpha)

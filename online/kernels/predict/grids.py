@@ -39,10 +39,10 @@ class Grids(Record):
 @inline
 def rank_of(knots: Any, value: float) -> int:
     """From 0 to `RANKS` − 1. A value that equals several knots takes their middle."""
-    single, rank = np.float32(value), 0
+    single, rank = np.float32(value), np.int32(0)
     for k in range(KNOTS):
-        rank += int(knots[k] < single) + int(knots[k] <= single)
-    return rank
+        rank = np.int32(rank + np.int32(knots[k] < single) + np.int32(knots[k] <= single))
+    return int(rank)
 
 
 @inline
@@ -54,16 +54,17 @@ def coordinate(rank: int, slope: int, offset: int) -> int:
 def look_up(grids: Grids, ranks: Integers, found: Integers) -> float:
     """Leave each grid's cell in `found`, and return the sum of their weights."""
     axes, slopes, offsets, cells, room = grids.axes, grids.slopes, grids.offsets, grids.cells, grids.room
+    even = odd = 0.0
     for grid in range(GRIDS):
         code = grid * GRID_MULTIPLIER
         for axis in range(AXES):
             place = coordinate(ranks[axes[grid][axis]], slopes[grid][axis], offsets[grid][axis])
             code += place * MULTIPLIERS[axis]
-        found[grid] = ((code & 0xFFFFFFFF) * room) >> 32
-    even = odd = 0.0
-    for grid in range(0, GRIDS, 2):
-        even += np.float64(cells[found[grid]][WEIGHT])
-        odd += np.float64(cells[found[grid + 1]][WEIGHT])
+        found[grid] = cell = ((code & 0xFFFFFFFF) * room) >> 32
+        even, odd = (
+            odd,
+            even + np.float64(cells[cell][WEIGHT]),
+        )  # two sums, so that neither waits for the other
     return even + odd
 
 

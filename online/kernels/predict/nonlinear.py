@@ -82,7 +82,7 @@ def clipped(value: float, limit: float) -> float:
 
 
 @inline
-def _is_scouting(member: Nonlinear) -> bool:
+def is_scouting(member: Nonlinear) -> bool:
     return member.age < member.busy_until or member.age & (BUSY_EVENTS - 1) < BURST_EVENTS
 
 
@@ -96,7 +96,7 @@ def _output(member: Nonlinear, event: Event) -> float:
 @inline
 def propose(member: Nonlinear, event: Event, context: Vector, in_time: bool) -> float:
     """The grids' output, before trust. Leaves in `event` what `teach` and the intervals need."""
-    busy = member.awake or _is_scouting(member) or member.age < member.wanted_until
+    busy = member.awake or is_scouting(member) or member.age < member.wanted_until
     event.gathered = member.inputs.count if busy else 0
     if not event.gathered:
         return 0.0
@@ -151,7 +151,7 @@ def _study(member: Nonlinear, event: Event, error: float, output: float, served:
             member.wish = BUILD
         if served != 0:  # else a late label's prediction dates from before the grids
             _judge(member, served, error, alpha)
-    elif _is_scouting(member) and member.age >= member.rest_until:
+    elif is_scouting(member) and member.age >= member.rest_until:
         pull = error / size / noise_of(error / size, alpha)
         if finds_pattern(member.scout, member.inputs, member.recall, event, pull, size):
             member.wish = BUILD

@@ -18,13 +18,14 @@ from online.kernels.predict import blend as blending
 from online.kernels.predict.blend import LONG, RECENT, Blend
 from online.kernels.predict.inputs import LINEAR
 from online.kernels.predict.levels import Levels, effect_of, learn_levels
-from online.kernels.predict.nonlinear import Nonlinear, admit_inputs, propose, teach
+from online.kernels.predict.nonlinear import Nonlinear, admit_inputs, is_scouting, propose, teach
 
 # Which prediction a model serves. CORRECTIONS learns and predicts a watched model's residuals.
 MEAN, LONG_FIT, RECENT_FIT, ADAPTIVE, CORRECTIONS = range(5)
 
 MEMORY_PER_PARAMETER = 8.0
 WILD_LEVERAGE = 25.0
+WIDE = 32  # parameters
 
 
 class Predictor(Record):
@@ -32,6 +33,7 @@ class Predictor(Record):
     alpha: float
     runs_long: Flag
     runs_recent: Flag
+    recent_until: Count  # the event up to which a wide model's recent fit has earned its time
     skipped: Count
     origin: float  # the first target; the fits work from it
     mean: float
@@ -91,6 +93,14 @@ def _plain(model: Predictor, long: float, recent: float) -> float:
 
 
 @inline
+def _runs_recent(model: Predictor) -> bool:
+    """It takes half a wide model's time. So while the long fit alone is best, it works only when the scout does."""
+    if model.kind != ADAPTIVE or model.long.rank < WIDE:
+        return model.runs_recent == 1
+    return model.columns.count < model.recent_until or is_scouting(model.nonlinear)
+
+
+@inline
 def _level_effect(model: Predictor, event: Event) -> float:
     return effect_of(model.levels, model.columns, event.raw) if model.levels.in_use else 0.0
 
@@ -100,11 +110,12 @@ def forecast(model: Predictor, event: Event) -> float:
     """Predict the event in `event.raw`, before bounds. Writes only to `event`."""
     columns, served, member = model.columns, event.served, model.nonlinear
     make_row(columns, event.raw, event.row, False)
-    long = recent = (0.0, 0.0)
+    long = (0.0, 0.0)
     if model.runs_long:
         long = predict(model.long, event.row, event.innovation, columns.width)
-    if model.runs_recent:
-        recent = predict(model.recent, event.row, event.innovation, columns.width)
+    recent = (
+        predict(model.recent, event.row, event.innovation, columns.width) if _runs_recent(model) else long
+    )
     if model.kind < ADAPTIVE:
         event.gathered = 0
         return model.origin + _plain(model, long[0], recent[0])
@@ -149,6 +160,8 @@ def _adapt(model: Predictor, event: Event, target: float, effect: float) -> floa
     elif model.kind == ADAPTIVE:
         blending.reweigh(model.blend, served.members if late else fresh, target, model.alpha)
         blending.follow(model.blend, fresh[LONG], fresh[RECENT], target)
+        if model.blend.odds > 0.5:
+            model.recent_until = model.columns.count + 2 * int(min(recent.memory, 1e9))
     if model.levels.in_use and not long.raised_rank:
         learn_levels(model.levels, model.columns, event.raw, target - fits[0][0], model.alpha)
 
@@ -175,14 +188,17 @@ def absorb(model: Predictor, event: Event, y: float) -> float:
     if columns.count == 0 and columns.intercept:
         model.origin, model.blend.odds = y, 1.0
     target, effect = y - model.origin, _level_effect(model, event)
+    runs_recent = _runs_recent(model)
     take_in(columns, event.raw, event.row)
     inspect(model.opening, columns, event.raw, y)
     if model.alpha < 2:
         offer(model.sample, columns, target)
     if model.runs_long:
         learn(model.long, model.sample, columns, target, model.alpha)
-    if model.runs_recent:
+    if runs_recent:
         _learn_recent(model, event, target - effect)
+    else:
+        model.recent.prediction, model.recent.leverage = model.long.prediction, model.long.leverage
     if model.kind >= ADAPTIVE:
         return origin + _adapt(model, event, target, effect)
     answer, event.gathered = _plain(model, model.long.prediction, model.recent.prediction), 0

@@ -74,13 +74,7 @@ def _neighbours_say(inputs: Inputs, recall: Recall, event: Event, size: float, m
             values, value, scale = recall.values[j], event.inputs[j], 1 / inputs.deviation[j]
             usual += 1.4  # two draws differ by about so many deviations
             for i in range(0, rows, LANES):
-                four = join(
-                    np.float64(values[i]),
-                    np.float64(values[i + 1]),
-                    np.float64(values[i + 2]),
-                    np.float64(values[i + 3]),
-                )
-                store(distances, i, load(distances, i) + lesser(abs(four - value) * scale, 4.0))
+                store(distances, i, load(distances, i) + lesser(abs(load(values, i) - value) * scale, 4.0))
     total, per_usual, per_size = join(0.0, 0.0, 0.0, 0.0), 1 / max(usual, 1.0), 1 / size
     for i in range(0, rows, LANES):
         near = greater(1.0 - load(distances, i) * per_usual, 0.0)
