@@ -32,6 +32,7 @@ from online.kernels.watch.remedy import Remedy, correctable_share, fade_share, f
 from online.kernels.watch.rise import (
     ERROR,
     EXPECTED,
+    HIGH,
     PREDICTION,
     RESIDUAL,
     TARGET,
@@ -111,9 +112,14 @@ def _shows_rise(loss: Loss, alarm: Alarm, stretch: Stretch, needed: float) -> bo
     if rise.level > 1 and sums[ERROR] < WORSENED * events * loss.paged_error:  # the same fault, in bursts
         return False
     bar = 2 * log(needed) + CLEAR**2
-    # The e-detector is the quicker test, but takes errors to be nearly independent.
+    # The e-detector is the quicker test, but takes errors to be independent, and a busy hour for a change.
     fresh = (evidence.level + evidence.noise) / max(loss.old_evidence / USUAL_EVIDENCE, 1.0)
-    if fresh >= needed and rise.level == 1 and rise.wander == 1:
+    if (
+        fresh >= needed
+        and rise.level == 1
+        and rise.wander == 1
+        and sums[EXPECTED] < HIGH * events * rise.error
+    ):
         bar = CLEAR**2
     wander = allowance(rise.wander, factor(rise, stretch) > GRAVE, events)
     size = max(sums[ERROR] - sums[EXPECTED] * rise.level, abs(sums[RESIDUAL])) / events
