@@ -34,8 +34,8 @@ def deployments(
         yield Deployment(data, name, run, EVENTS), np.random.default_rng(run)
 
 
-def delay(events: Iterable[int | None]) -> int:
-    return min((event - AT for event in events if event is not None and event >= AT), default=NEVER)
+def delay(events: Iterable[int | None], at: int = AT) -> int:
+    return min((event - at for event in events if event is not None and event >= at), default=NEVER)
 
 
 def adwin(y: np.ndarray, prediction: np.ndarray) -> list[int]:
@@ -138,25 +138,29 @@ def standing(data: Path, seed: int, runs: int = 10) -> None:
     for name in STREAMS:
         ours, peer = defaultdict(list), []
         for live, rng in deployments(data, name, seed, runs):
-            healthy, bias = live.prediction, np.abs(live.y - live.prediction).mean()
+            bias = np.abs(live.y - live.prediction).mean()
             for case, offset in (("advice", bias), ("page", 2 * bias * (np.arange(EVENTS) >= AT - 1000))):
-                live.prediction = healthy - offset
-                faulty = np.where(
-                    AFTER,
-                    live.worsened(
-                        2
-                        * np.abs(live.y - live.prediction)[AFTER].mean()
-                        / np.abs(live.y - live.prediction).mean(),
-                        rng,
-                    ),
-                    live.prediction,
-                )
+                faulty = live.prediction - offset
+                faulty = np.where(AFTER, live.worsened(2, rng, faulty[-1] - live.prediction[-1]), faulty)
                 alerts = watched(live.X, live.y, faulty).alerts
                 ours[case].append(delay(one.paged_at for one in alerts))
             peer.append(delay(adwin(live.y, faulty)))
         rows.append([name, *within(ours["advice"], 200), *within(ours["page"], 200), *within(peer, 200)])
     header = ["Stream", "During advice", "Median", "During a page", "Median", "ADWIN, the latter", "Median"]
     show("The error doubles while an alert fires (target: a new page within 200 events)", header, rows)
+
+
+def until_named(X, y, prediction, feature: str, step: int = 20) -> int:
+    """An alert may name its segment some time after it fires."""
+    monitor = watched(X[:AT], y[:AT], prediction[:AT])
+    for end in range(AT + step, EVENTS, step):
+        rows = slice(end - step, end)
+        monitor.observe_many(X[rows], y[rows], prediction=prediction[rows])
+        if any(
+            (alert.segment or "").startswith(f"{feature} ") for alert in monitor.alerts if alert.end is None
+        ):
+            return end - AT
+    return NEVER
 
 
 def segments(data: Path, seed: int, runs: int = 10) -> None:
@@ -171,14 +175,8 @@ def segments(data: Path, seed: int, runs: int = 10) -> None:
         for live, rng in deployments(data, name, seed, runs):
             X, first = live.X.assign(city=rng.choice(list("ABCDEFGH"), EVENTS)), rng.integers(6, 20)
             inside = X["city"] == "C" if feature == "city" else X[feature].between(first, first + 2)
-            y, named = np.where(AFTER & inside, 0.75 * live.y, live.y), []
-            monitor = Monitor(on_alert=named.append)
-            for start in range(0, EVENTS, 20):  # an alert may name its segment some time after it fires
-                rows_now = slice(start, start + 20) if start >= AT else slice(AT if start == 0 else 0)
-                monitor.observe_many(X[rows_now], y[rows_now], prediction=live.prediction[rows_now])
-                if start >= AT and any((one.segment or "").startswith(f"{feature} ") for one in named):
-                    break
-            ours.append(start + 20 - AT)
+            y = np.where(AFTER & inside, 0.75 * live.y, live.y)
+            ours.append(until_named(X, y, live.prediction, feature))
             peer.append(delay(adwin(y, live.prediction)))
         rows.append([name, feature, *within(ours, 400), *within(peer, 400)])
     header = ["Stream", "Segment", "Named in 400", "Median", "ADWIN, unnamed", "Median"]
@@ -204,23 +202,25 @@ def healthy(data: Path, seed: int, runs: int = 5, events: int = 50_000) -> None:
     )
 
 
-def in_order(data: Path, seed: int) -> None:
-    """The model is fitted on the first half of the rows, and serves the second."""
+def in_order(data: Path, seed: int, faults: int = 12) -> None:
+    """The model is fitted on the first half of the rows, and serves the second. Faults double its every error."""
     rows = []
     for name in STREAMS:
         live = Deployment(data, name, None)
         alerts, events = watched(live.X, live.y, live.prediction).alerts, len(live.y)
-        paging = np.zeros(events, bool)
+        paging, delays = np.zeros(events, bool), []
         for alert in alerts:
             paging[alert.paged_at : alert.end] |= alert.pages
+        for at in np.random.default_rng(seed).integers(NEVER, events - NEVER, faults).tolist():
+            y = np.where(np.arange(events) >= at, 2 * live.y - live.prediction, live.y)
+            found = watched(*(part[: at + NEVER] for part in (live.X, y, live.prediction))).alerts
+            delays.append(delay((alert.paged_at for alert in found), at))
         broken = 5000 * sum(alert.kind == "input" for alert in alerts) / events
-        rows.append(
-            [name, events, pages(alerts), f"{paging.mean():.0%}", broken, len(adwin(live.y, live.prediction))]
-        )
+        peer = len(adwin(live.y, live.prediction))
+        rows.append([name, events, pages(alerts), f"{paging.mean():.0%}", broken, peer, *within(delays, 200)])
     header = ["Stream", "Events", "Pages", "Time paging", "Input alerts per 5,000", "ADWIN's detections"]
-    show(
-        "An untouched model, in time order (target: paging 15% of the time, and 1 input alert)", header, rows
-    )
+    title = "An untouched model, in time order (target: paging 15% of the time, and 1 input alert)"
+    show(title, [*header, "Doubled: paged in 200", "Median"], rows)
 
 
 PARTS = {part.__name__: part for part in (shares, releases, inputs, standing, segments, healthy, in_order)}

@@ -60,10 +60,11 @@ class Deployment:
         self.X, self.y = X[live].reset_index(drop=True), y[live]
         self.prediction = self.model(self.X)
 
-    def worsened(self, factor: float, rng: np.random.Generator) -> np.ndarray:
-        """Predictions with this many times the mean absolute error: a mix with those of other rows."""
-        wrong, error = rng.permutation(self.prediction), np.abs(self.y - self.prediction).mean()
-        mixes = (self.prediction + part * (wrong - self.prediction) for part in np.arange(0, 8, 0.005))
+    def worsened(self, factor: float, rng: np.random.Generator, bias: float = 0.0) -> np.ndarray:
+        """Biased predictions, mixed with those of other rows until the mean absolute error is so many times theirs."""
+        right = self.prediction + bias
+        wrong, error = rng.permutation(right), np.abs(self.y - right).mean()
+        mixes = (right + part * (wrong - right) for part in np.arange(0, 20, 0.005))
         return next(mix for mix in mixes if np.abs(self.y - mix).mean() >= factor * error)
 
     def retrained(self, rng: np.random.Generator) -> np.ndarray:

@@ -10,6 +10,7 @@ from online.kernels.detect.evidence import bet_against_past, bet_on_corrections,
 from online.kernels.detect.incident import Alarm, page
 from online.kernels.detect.usual import BLOCK, MEMORY, clip, close_block, forget_usual, take, withholds
 from online.kernels.event import Event
+from online.kernels.linear.columns import WARMUP_EVENTS
 from online.kernels.linear.loss import slope
 from online.kernels.predict.intervals import Bands, ends, learn_error, scale_for
 from online.kernels.predict.lags import Lags
@@ -30,6 +31,7 @@ from online.kernels.watch.rise import (
 from online.kernels.watch.segments import review_segments, take_segments
 from online.kernels.watch.shadows import Shadows
 
+IDLE_SAMPLE = 11  # events; it shares no factor with a day or a week
 ROUNDING = 1e-13  # of a target
 
 
@@ -150,7 +152,9 @@ def judge(watch: Watch, alarm: Alarm, model: Predictor, event: Event, hours: flo
     """Take in a label that `model` has learnt, with what was served for it."""
     loss, served, y = watch.loss, event.served, event.y
     usual, rise = loss.usual, loss.rise
-    learn_error(watch.bands, model, event, served.corrected, served.corrected_scale)
+    # While no correction helps, a sample keeps its interval ready at a fraction of the time.
+    if loss.remedy.leader >= 0 or watch.bands.count < WARMUP_EVENTS or model.columns.count % IDLE_SAMPLE == 0:
+        learn_error(watch.bands, model, event, served.corrected, served.corrected_scale)
     residual = y - served.prediction if abs(y - served.prediction) > ROUNDING * abs(y) else 0.0
     limit = error_limit(rise)
     if alarm.ignoring or not take_version(
