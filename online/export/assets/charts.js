@@ -77,8 +77,12 @@ function regretChart({ charts: { sums } }) {
 
 function recentChart({ charts: { recent } }) {
   if (!recent) return null;
-  const layer = (name, values, fillcolor) =>
-    ({ ...steps(name, recent.edges, values, fillcolor), line: { shape: "hv", width: 0, color: fillcolor }, stackgroup: "parts", fillcolor });
+  let tops = [];
+  const layer = (name, values, fillcolor) => {
+    const trace = steps(name, recent.edges, values, fillcolor);
+    tops = trace.y.map((value, i) => value + (tops[i] ?? 0));
+    return { ...trace, tops, line: { shape: "hv", width: 0, color: fillcolor }, stackgroup: "parts", fillcolor };
+  };
   return {
     title: "Recent loss: floor and excess",
     caption: "Loss per event. Where it lies below the floor, the predictions beat every fixed linear model.",

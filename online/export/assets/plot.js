@@ -11,7 +11,8 @@ const isCloseUp = () => zoomed === undefined && !!drawn.charts.closeUp;
 const shownRange = () => (isCloseUp() ? drawn.charts.closeUp : (zoomed ?? drawn.charts.range));
 
 // The values that a trace takes from `start` to `stop`, also where its line crosses them.
-function valuesWithin({ x, y, line }, [start, stop]) {
+function valuesWithin({ x, line, ...trace }, [start, stop]) {
+  const y = trace.tops ?? trace.y;
   const values = y.filter((value, i) => value !== null && x[i] >= start && x[i] <= stop);
   for (let i = 1; i < x.length; i++) {
     if (y[i - 1] === null || y[i] === null) continue;
