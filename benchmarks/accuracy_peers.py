@@ -2,13 +2,16 @@
 
 import lightgbm
 import numpy as np
-from river import forest, tree
+from river import forest, preprocessing, tree
 
 FIRST_SCORED = 200
 LAGS = (1, 2, 3, 24)
 TREES = {
     "ARFRegressor": lambda: forest.ARFRegressor(seed=0),
-    "HoeffdingAdaptiveTreeRegressor": lambda: tree.HoeffdingAdaptiveTreeRegressor(seed=0),
+    # Its leaves are linear models, which diverge on unscaled features.
+    "HoeffdingAdaptiveTreeRegressor": lambda: (
+        preprocessing.StandardScaler() | tree.HoeffdingAdaptiveTreeRegressor(seed=0)
+    ),
 }
 
 

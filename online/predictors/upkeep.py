@@ -5,7 +5,7 @@ import numpy as np
 from online.kernels.event import GRIDS, NEIGHBOURS
 from online.kernels.linear.opening import LAST
 from online.kernels.predict import building, levels
-from online.kernels.predict.grids import KNOTS
+from online.kernels.predict.grids import AXES, KNOTS
 from online.kernels.predict.nonlinear import BUILD, BUSY_EVENTS, NOTHING, SLEEP
 from online.kernels.predict.predictor import Predictor
 from online.kernels.stream import Stream
@@ -64,6 +64,9 @@ def _grow_levels(state: ModelState) -> None:
     table.slots[:] = 0
     levels.refill.call(state.words, table.start, held)
     table.used = np.count_nonzero(table.slots)
+    member = state.model.nonlinear
+    if member.recall.room > (rows := _most_rows(state)):
+        _resize_member(state, recalled=rows)
 
 
 def _resize_member(state: ModelState, **sizes: int) -> bool:
@@ -79,18 +82,12 @@ def _resize_member(state: ModelState, **sizes: int) -> bool:
     return True
 
 
-def _room_for(state: ModelState, rows: int, inputs: int) -> dict[str, int]:
-    """Sizes that will do until there are so many rows."""
+def _most_rows(state: ModelState) -> int:
+    """The recalled rows take what the cells and the levels leave."""
     model = state.model
-    sharing = model.levels.room > 0
-    spare = MOST_BYTES - 8 * (levels.MOST_SLOTS * sharing + MOST_CELLS) - 4 * KNOTS * inputs - 96 * GRIDS
-    rows = max(min(rows, MOST_ROWS, spare // (4 * inputs + 36)), NEIGHBOURS)
-    return {
-        "recalled": rows,
-        "ranked": inputs,
-        "grids": GRIDS,
-        "cells": min(CELLS_PER_ROW * rows, MOST_CELLS),
-    }
+    inputs = model.nonlinear.inputs.count
+    spare = MOST_BYTES - 8 * (model.levels.room + MOST_CELLS) - 4 * KNOTS * inputs - 24 * AXES * GRIDS
+    return max(min(MOST_ROWS, spare // (4 * inputs + 24)), NEIGHBOURS)
 
 
 def _build(state: ModelState) -> None:
@@ -98,7 +95,10 @@ def _build(state: ModelState) -> None:
     fresh = member.recall.fresh if member.awake else min(member.recall.fresh, member.recall.held)
     fresh = max(fresh, min(KNOTS // 2, member.recall.held), 1)
     due = fresh + REBUILD_EVENTS if fresh >= MOST_ROWS else min(1 << (3 * fresh // 2).bit_length(), MOST_ROWS)
-    if not _resize_member(state, **_room_for(state, due, member.inputs.count)) and not member.awake:
+    rows = max(min(due, _most_rows(state)), NEIGHBOURS)
+    cells = min(CELLS_PER_ROW * max(due, NEIGHBOURS), MOST_CELLS)
+    grown = _resize_member(state, recalled=rows, ranked=member.inputs.count, grids=GRIDS, cells=cells)
+    if not (grown or member.awake):
         member.rest_until = member.age + BUSY_EVENTS
         return
 
