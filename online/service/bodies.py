@@ -1,7 +1,6 @@
 """What answers hold. What requests hold is in `online.events.schema`."""
 
 from collections.abc import Collection, Iterable
-from datetime import datetime
 from typing import Annotated, Any, NotRequired
 
 from pydantic import Field
@@ -44,7 +43,7 @@ class Prediction(TypedDict):
 
 
 class Forecast(TypedDict):
-    time: Annotated[list[datetime] | None, Field(description="Null for a stream without times.")]
+    time: Annotated[list[str] | None, Field(description="In UTC; null for a stream without times.")]
     prediction: list[float | None]
     lower: Annotated[list[float | None], Field(description="An unknown end is null.")]
     upper: list[float | None]

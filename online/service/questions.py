@@ -2,8 +2,9 @@
 
 import asyncio
 from codecs import BOM_UTF8
-from datetime import UTC
 from typing import Any
+
+import numpy as np
 
 from online.events.schema import read
 from online.service.bodies import Forecast, Prediction, missing
@@ -36,5 +37,9 @@ def _forecast(
     except KeyError:
         raise missing(key) from None
     prediction, lower, upper = (column.tolist() for column in forecast)
-    dates = None if forecast.time is None else [time.replace(tzinfo=UTC) for time in forecast.time.tolist()]
+    dates = None if forecast.time is None else _as_text(forecast.time)
     return {"time": dates, "prediction": prediction, "lower": lower, "upper": upper}
+
+
+def _as_text(times: Any) -> list[str]:
+    return [text.replace(".000000", "") for text in np.datetime_as_string(times, "us", "UTC").tolist()]

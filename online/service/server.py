@@ -18,6 +18,9 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from online import export
 from online.export.recording import RecordingFleet
 from online.export.source_metrics import SourceMetrics
+from online.kernels import stream, trace
+from online.kernels.predict import building, levels
+from online.kernels.watch import shadows
 from online.service import commands
 from online.service.app import create_app
 from online.service.front import Front
@@ -25,6 +28,7 @@ from online.service.metrics import RequestMetrics, StoreMetrics
 from online.service.protocol import Protocol
 from online.service.runners import SourceRunner
 from online.service.settings import ServiceSettings
+from online.storage import patches
 from online.storage.store import Store, WriteError
 from online.tracking.fleet.overview import overview
 
@@ -32,6 +36,16 @@ DRAIN_SECONDS = 15
 KEEP_ALIVE_SECONDS = 75  # longer than the idle time of common proxies
 TICK_SECONDS = 5.0
 SWITCH_SECONDS = 0.0005
+
+# Those that a stream needs only when it has grown, is watched or is saved.
+_LATER_KERNELS = (
+    building.build,
+    levels.refill,
+    shadows.score_rows,
+    stream.receive_one,
+    trace.thin,
+    patches.fingerprint,
+)
 
 log = logging.getLogger("online")
 
@@ -146,4 +160,7 @@ def _load_kernels(settings: ServiceSettings) -> None:
     fleet.observe("key", None, 1.0)
     fleet.serve("key")
     fleet.report("key")
+    fleet.forecast("key", 1)
     overview(fleet)
+    for entry in _LATER_KERNELS:
+        _ = entry.call

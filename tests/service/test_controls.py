@@ -74,6 +74,7 @@ def test_a_forecast_by_steps_or_by_times(server):
     assert by_steps["time"] == [f"2026-01-03T02:0{minute}:00Z" for minute in range(3)]
     np.testing.assert_equal([by_steps[name] for name in ("prediction", "lower", "upper")], list(expected))
     assert server.post("forecast", "forecast", times=by_steps["time"], level=0.8).json() == by_steps
+    assert server.post("forecast", "forecast", times=["9999-12-31T23:59:59-05:00"]).status_code in (200, 422)
     with Client(server.url, timeout=60) as client:
         np.testing.assert_equal(list(client.forecast("forecast", 3, 0.8)), list(expected))
 
