@@ -47,9 +47,9 @@ class Forecasts:
                 continue
             columns: dict[str, Any] = {"step": np.arange(1, len(forecast.prediction) + 1)}
             columns |= {} if forecast.time is None else {"time": forecast.time}
-            self.rows[key] = pl.DataFrame(
-                columns | {name: getattr(forecast, name) for name in _FIGURES}
-            ).with_columns(pl.when(pl.col(name).is_finite()).then(name) for name in _FIGURES)
+            for name in _FIGURES:
+                columns[name] = np.where(np.isfinite(values := getattr(forecast, name)), values, np.nan)
+            self.rows[key] = pl.DataFrame(columns, nan_to_null=True)
 
     def notes(self) -> Iterator[str]:
         for key, reason in islice(self.refusals.items(), 1):
@@ -57,20 +57,21 @@ class Forecasts:
             yield f"There is no forecast for {key!r}{others}: {reason}."
 
     def write(self, path: Path, with_keys: bool) -> None:
-        parts = [
-            rows.select(pl.lit(key).alias("key"), pl.all()) if with_keys else rows
-            for key, rows in self.rows.items()
-        ]
+        rows = pl.concat(self.rows.values(), how="diagonal")
+        if with_keys:
+            keys = pl.Series("key", list(self.rows))
+            rows.insert_column(0, keys[np.repeat(np.arange(len(keys)), list(map(len, self.rows.values())))])
         with closing(open_output(path, "--forecast")) as output:
             output.start(None)
-            output.write(pl.concat(parts, how="diagonal"))
+            output.write(rows)
 
     def as_json(self) -> dict[str, Any]:
-        in_utc = pl.col(pl.Datetime).dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ")
-        return {
-            key: rows.drop("step").with_columns(in_utc).to_dict(as_series=False)
-            for key, rows in self.rows.items()
-        }
+        streams = {key: rows.to_dict(as_series=False) for key, rows in self.rows.items()}
+        for columns in streams.values():
+            del columns["step"]
+            if "time" in columns:
+                columns["time"] = [f"{time.isoformat()}Z" for time in columns["time"]]
+        return streams
 
     def in_words(self) -> Iterator[str]:
         """Some steps of a lone stream, or the last step of some streams."""

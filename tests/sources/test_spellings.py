@@ -21,6 +21,10 @@ JSON_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 
 
+def gzipped(data):
+    return gzip.compress(data, mtime=0)  # the bytes name a test, so they must not hold the clock
+
+
 def parquet(frame):
     file = io.BytesIO()
     frame.write_parquet(file)
@@ -61,13 +65,13 @@ SAME = {
     "pandas index": "".join(
         f"{i},{line}\n" for i, line in zip(["", 0, 1, 2], CLEAN.splitlines(), strict=True)
     ),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzipped(CLEAN.encode()),
     "json lines": JSON_LINES,
-    "json lines, gzip": gzip.compress(JSON_LINES.encode()),
+    "json lines, gzip": gzipped(JSON_LINES.encode()),
     "json numbers as text": JSON_LINES.replace("1250.5", '"1250.5"'),
     "json with comments and gaps": "// export\n" + JSON_LINES.replace("\n", "\r\n\r\n"),
     "parquet": parquet(pl.DataFrame(RECORDS)),
-    "parquet, gzip": gzip.compress(parquet(pl.DataFrame(RECORDS))),
+    "parquet, gzip": gzipped(parquet(pl.DataFrame(RECORDS))),
     "parquet with other types": parquet(
         pl.DataFrame(RECORDS).cast({"city": pl.Categorical, "y": pl.Float32})
     ),
@@ -91,7 +95,7 @@ REFUSED = {
     "line 3 opens a quote": ['x,y\na,1\n"b,2\nc,3\n'],
     "quotes of the record at line 2": ['x,y\n"a,1\n"b,2\n'],
     "--encoding cp1252": [CLEAN.encode("cp1252"), CLEAN.encode("utf-16")],
-    "unfinished gzip": [gzip.compress(CLEAN.encode())[:-12]],
+    "unfinished gzip": [gzipped(CLEAN.encode())[:-12]],
     "cannot be read as Parquet": [SAME["parquet"][:-20]],
     "workbook": [b"PK\x03\x04rest"],
     "one object on each line": [
