@@ -93,6 +93,7 @@ def _seed_season(detector: Detector, clock: Clock, old: Old, bare: bool) -> None
     season.errors[:] = (detector.reach / 3) ** 1.5 + np.array(
         [np.mean(abs(values - values.mean()) ** 1.5), 0, 0, 0]
     )
+    season.shown = 1
     season.jerks[:] = season.errors[1]
     detector.blurred_until = clock.last + (SEEDED_DAYS + 1) * DAY
     if bare and values.min() > 0:  # an earlier outage is no part of the usual range

@@ -15,6 +15,7 @@ from online.kernels.detect.departure import (
     follow_steps,
     forget_levels,
     forget_scales,
+    loosen_scales,
     measure,
     revise_levels,
     widen,
@@ -22,7 +23,7 @@ from online.kernels.detect.departure import (
 from online.kernels.detect.detector import TAUGHT, Detector, settle
 from online.kernels.detect.expectation import excuse, expect, follow, increase, is_counter
 from online.kernels.detect.incident import Alarm
-from online.kernels.detect.lasting import review, weigh
+from online.kernels.detect.lasting import forget_wandering, review, weigh
 from online.kernels.detect.onset import remember
 from online.kernels.detect.pursuit import look_for_departure, pursue
 from online.kernels.detect.season import FLAT, start
@@ -34,7 +35,7 @@ from online.kernels.predict.lags import Lags, added_columns
 from online.kernels.predict.predictor import Predictor
 
 WARM_DAYS, WARM_EVENTS = 3.0, 48  # enough to judge a slow stream by, before the usual warm-up is over
-RANGING, GUARDED, GUARD = 8, 96, 10.0  # first events, and so many of their ranges
+RANGING, GUARDED, GUARD = 8, 96, 3.0  # first events, and so many of their ranges
 BRISK = 20.0  # seconds between events, under which a daily cycle is too slow to pass for a change
 SELDOM = 60 * DAY
 ROUNDING = 1e-12  # of a target
@@ -66,7 +67,7 @@ def _change_kind(detector: Detector, alarm: Alarm, clock: Clock, y: float) -> No
     expectation.counter, expectation.lowest = 1 - expectation.counter, inf
     settle(detector, alarm)
     forget_scales(detector.departure)
-    detector.ready, detector.previous = 0, nan
+    detector.ready, detector.seen, detector.previous = 0, 0, nan
     if expectation.season.ring.per_day:
         start(
             expectation.season,
@@ -105,16 +106,21 @@ def _gauge(detector: Detector, alarm: Alarm, clock: Clock, residual: float, blur
     if at_edge and not held:
         forget_levels(departure)
     learning = not at_edge and (not held or course.cause in (NOISIER, SLOPES))
-    gauges = measure(departure, residual, blur, detector.expectation.season.dissent, learning, not detector.ready)
-    rare = judge(surprise, gauges, departure.count > 2 * RANGING and not (held and course.off >= TAUGHT), not held)
+    gauges = measure(
+        departure, residual, blur, detector.expectation.season.dissent, learning, not detector.ready
+    )
+    rare = judge(
+        surprise, gauges, departure.count > 2 * RANGING and not (held and course.off >= TAUGHT), not held
+    )
     # Single events scatter about a mean of a few, which has a range of its own.
     detector.reach = (
         surprise.rare[BRIEF] * departure.scale[BRIEF] + surprise.common[EVENT] * departure.scale[EVENT]
     )
     if not detector.ready:
-        events = departure.count + RANGING
+        events = detector.seen
         detector.ready = events >= WARMUP_EVENTS or (
-            events >= WARM_EVENTS and events * clock.gap >= WARM_DAYS * DAY)
+            events >= WARM_EVENTS and events * clock.gap >= WARM_DAYS * DAY
+        )
     if detector.ready and not detector.ready_at:
         detector.ready_at = alarm.number
     if rare:
@@ -129,7 +135,8 @@ def assess(
     clock: Clock,
     model: Predictor,
     lags: Lags,
-    y: float, time: float,
+    y: float,
+    time: float,
 ) -> None:
     """Take in a predicted stream's event, which `model` has learnt. `time` is trusted, or NaN."""
     expectation, departure, course = detector.expectation, detector.departure, detector.course
@@ -146,12 +153,12 @@ def assess(
             _change_kind(detector, alarm, clock, y)
         value = increase(expectation, clock, y) if expectation.counter else y
     expectation.last = y
-    if isnan(value) or _passes_over(detector, value):
+    if isnan(value) or _passes_over(detector, value) or (expectation.seasonal and not isnan(clock.doubtful)):
         return
     if fitted:
         value = y - fit_row(baseline, model, lags, y)
         if baseline.weight < 2 * baseline.fit.rank + RANGING and not alarm.ignoring:
-            learn_row(baseline, model, lags, 0.0, value, inf)
+            learn_row(baseline, model, lags, value, inf)
             return
     if expectation.count == 0:
         expectation.level = value
@@ -171,6 +178,12 @@ def assess(
         choose_band(departure, value - residual if expectation.at_edge else expected)
         if expectation.season.revision:
             revise_levels(departure, expectation.season.revision)
+        if (
+            expectation.season.weights[FLAT] == 0 and not expectation.season.shown
+        ):  # errors are far smaller from now
+            expectation.season.shown = 1
+            loosen_scales(departure)
+            forget_wandering(lasting)
         if departure.weights[departure.band] < WARMUP_EVENTS:
             even_out(departure)
         blur += BLUR * min(abs(expected - expectation.level), abs(y - value + expected))
@@ -186,7 +199,9 @@ def assess(
     if True:
         fit, weight = whitener(baseline, model, lags)
         evened = (
-            residual * departure.hush / max(1.0, (2 * blur + expectation.season.dissent) / departure.scale[EVENT])
+            residual
+            * departure.hush
+            / max(1.0, (2 * blur + expectation.season.dissent) / departure.scale[EVENT])
             if abs(residual) > rounding
             else 0.0
         )
@@ -194,9 +209,9 @@ def assess(
         if lasting.count % BLOCK == 0:
             cause = review(lasting, alarm, fit, width, weight, held, _is_cyclic(detector, clock))
 
-    if detector.ready:
+    if departure.count > 3 * RANGING:
         look_for_departure(detector, alarm, clock, rare, cause)
-        if rare:
+        if rare and detector.ready:
             look_for_spike(detector, alarm, residual - level, growth)
         if course.cause:
             pursue(detector, alarm, clock, residual)
@@ -209,7 +224,7 @@ def assess(
         widen(departure, abs(growth))
     follow(expectation, clock, value, limit, _is_held(detector))
     if fitted and not _is_held(detector):
-        learn_row(baseline, model, lags, expected, value - expected, FAR / LEARNT * limit)
+        learn_row(baseline, model, lags, value - expected, FAR / LEARNT * limit)
 
 
 @inline

@@ -115,10 +115,8 @@ def fit_row(baseline: Baseline, model: Predictor, lags: Lags, y: float) -> float
 
 
 @inline
-def learn_row(
-    baseline: Baseline, model: Predictor, lags: Lags, explained: float, error: float, limit: float
-) -> None:
-    """Learn the target that is `explained` by the season, plus an error that is cut at `limit`."""
+def learn_row(baseline: Baseline, model: Predictor, lags: Lags, error: float, limit: float) -> None:
+    """Learn the latest row's error, cut at `limit`."""
     novel, leverage = baseline.novel, baseline.leverage
     error = error if novel else clip(error, limit * (1 + leverage))
     # Steps of the golden ratio, since a fixed stride could keep meeting the same phase of a cycle.
@@ -126,7 +124,7 @@ def learn_row(
     if _is_young(baseline) or novel or leverage > UNLIKE or baseline.turn < 0x10000 // ONE_IN:
         # A row that is odd in both its features and its target would tilt the fit for good (Cook's distance).
         influence = 0.0 if novel else 4 * (error / limit) ** 2 * baseline.distance / max(baseline.fit.rank, 1)
-        _fit_row(baseline, model.columns, lags.first_column, baseline.fitted + explained + error, influence)
+        _fit_row(baseline, model.columns, lags.first_column, baseline.fitted + error, influence)
 
 
 @kernel

@@ -24,6 +24,7 @@ class Course(Record):
     sign: float  # 1 or −1
     reset: Flag  # 1 for the fall of a stream that climbs; it raises no alert
     inherited: Flag  # 1 if state of format 1 had it, and had decided whether it pages
+    unmoved: Flag  # 1 if it was the expectation that jumped, and not the value
     began: int
     began_time: float
     age: Count  # events since it was found
@@ -48,7 +49,7 @@ def open_course(
 ) -> None:
     course.cause, course.began, course.began_time = cause, began, began_time
     course.before, course.mean, course.sign = before, mean, 1.0 if mean > 0 else -1.0
-    course.age = course.worse = course.reset = course.inherited = 0
+    course.age = course.worse = course.reset = course.unmoved = course.inherited = 0
     course.calm = course.urgency = course.spread = course.total = course.peak = 0.0
 
 
@@ -69,7 +70,7 @@ def endures(course: Course, clock: Clock, shown: float, least: float, most: floa
     course.depth += (shown - course.depth) / min(course.age + 2.0, DEPTH_MEMORY)
     # The log likelihood ratio of no departure against one of twice the line.
     cap = CALM * min(max(clock.step / CALM_SECONDS, 1 / CALM_EVENTS), 1.0)
-    course.calm = max(course.calm + min(max(2 * line * (line - shown), -CALM / 2), cap), 0.0)
+    course.calm = max(course.calm + min(max(2 * line * (line - shown), -2 * cap), cap), 0.0)
     return course.calm < CALM
 
 

@@ -76,7 +76,10 @@ def _change_band(departure: Departure, band: int, distance: float) -> None:
     before, scales, weights = departure.band, departure.scales, departure.weights
     departure.band = band
     if weights[band] == 0:
-        scales[band], departure.ties[band] = max(scales[before], FIRST_SCALE * distance), departure.ties[before]
+        scales[band], departure.ties[band] = (
+            max(scales[before], FIRST_SCALE * distance),
+            departure.ties[before],
+        )
         weights[band] = min(weights[before], UNSURE / 2)
     if scales[band] < scales[before] / 2:  # what was a small error by day would be a large one at night
         forget_levels(departure)
@@ -88,7 +91,9 @@ def even_out(departure: Departure) -> None:
     scales, known = departure.scales, 0
     for band in range(BANDS):
         known = band if departure.weights[band] > departure.weights[known] else known
-    departure.hush = scales[known] / max(scales[departure.band], scales[known] / 32) if scales[known] > 0 else 1.0
+    departure.hush = (
+        scales[known] / max(scales[departure.band], scales[known] / 32) if scales[known] > 0 else 1.0
+    )
 
 
 @inline
@@ -100,6 +105,7 @@ def revise_levels(departure: Departure, revision: float) -> None:
 
 @kernel
 def loosen_scales(departure: Departure) -> None:
+    departure.count = min(departure.count, int(UNSURE**2))
     for band in range(BANDS):
         departure.weights[band] = min(departure.weights[band], UNSURE**2)
 
@@ -110,7 +116,9 @@ def choose_band(departure: Departure, expected: float) -> None:
     low, high = min(departure.low, expected), max(departure.high, expected)
     departure.low, departure.high = low + (high - low) / RANGE_MEMORY, high - (high - low) / RANGE_MEMORY
     span = max(high - low, BAND_SPAN * departure.scale[EVENT]) + TINY
-    band = int(min(BANDS * sqrt((expected - low) / span), BANDS - 1.0)) if low <= expected and span < inf else 0
+    band = (
+        int(min(BANDS * sqrt((expected - low) / span), BANDS - 1.0)) if low <= expected and span < inf else 0
+    )
     if band != departure.band:
         _change_band(departure, band, abs(expected - departure.expected))
         even_out(departure)
@@ -139,7 +147,9 @@ def _learn(departure: Departure, gaps: Any, plain: Any, reach: Any) -> None:
 
 
 @inline
-def measure(departure: Departure, residual: float, blur: float, dissent: float, learning: bool, young: bool) -> Any:
+def measure(
+    departure: Departure, residual: float, blur: float, dissent: float, learning: bool, young: bool
+) -> Any:
     """Take in a residual, and return the gauges. No error as small as `blur` means anything.
 
     `dissent` is how far the expectation itself may be out.

@@ -7,7 +7,7 @@ from online.kernels.clock import Clock, local
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.compiler.records import Count, Flag, If, Record
 from online.kernels.detect.baseline import Baseline, loosen
-from online.kernels.detect.course import NOISIER, TAKING_SHAPE, Course
+from online.kernels.detect.course import JUMP, NOISIER, TAKING_SHAPE, Course
 from online.kernels.detect.departure import Departure, follow_steps, forget_levels, loosen_scales
 from online.kernels.detect.expectation import Expectation
 from online.kernels.detect.incident import SETTLED, Alarm, Incident, finish
@@ -72,7 +72,9 @@ def close(detector: Detector, alarm: Alarm, outcome: int) -> None:
     finish(alarm, detector.incident, outcome, after)
     if course.off > TAUGHT:
         forget_levels(departure)
-    if course.off > TAKING_SHAPE:
+    if course.off > TAUGHT and (
+        course.cause != JUMP or abs(course.mean) > course.spread or course.off > 4 * TAKING_SHAPE
+    ):
         forget_change(detector.lasting, detector.baseline.columns.width)
     course.cause = 0
 

@@ -122,7 +122,7 @@ def excuse(expectation: Expectation, clock: Clock, value: float, expected: float
     nearest = min(max(value, season.low), season.high) if expectation.at_edge else expected
     far = abs(nearest - expected) > max((season.high - season.low) / 2, season.dissent)
     season.excused = season.excused + clock.step if far else 0.0
-    return nearest if season.excused <= JITTER else expected
+    return nearest if season.excused < JITTER else expected
 
 
 @inline

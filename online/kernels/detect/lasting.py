@@ -52,10 +52,13 @@ QUICK_LEVEL, LEVEL, SLOPE, NOISE = range(4)
 QUICK_EVENTS, EVENTS = 32.0, 100.0
 WANDER_MEMORY = 8192.0
 STANDS_OUT = 3.5  # root mean squares of a gauge
-RESTLESS = 2.5  # times the variance that a mean of its residuals would have by chance; from here a stream wanders
+RESTLESS = (
+    2.5  # times the variance that a mean of its residuals would have by chance; from here a stream wanders
+)
 RESTLESS_MARGIN = 4.0  # and a change in its level must stand out so much more
 RESTLESS_CORRELATION = 0.87
 CYCLIC_MARGIN = 3.0
+FORGET = 2.0
 LOUD = 1.15  # of the usual bounded square
 LULL = 512  # events with under a third of the usual loss, which make a new normal
 
@@ -135,7 +138,7 @@ def _gauge(lasting: Lasting, slopes: float, learning: bool) -> None:
         latest = gauges * gauges
         if lasting.age > 8 * EVENTS:  # until then the range is still being found
             latest = lesser(latest, STANDS_OUT**2 * squares + TINY)
-        squares = squares + BLOCK / min(lasting.age, WANDER_MEMORY) * (latest - squares)
+        squares = squares + BLOCK / min(lasting.age / FORGET + BLOCK, WANDER_MEMORY) * (latest - squares)
         store(lasting.squares, 0, squares)
     least = lasting.squares[QUICK_LEVEL] * QUICK_EVENTS / EVENTS
     margin = RESTLESS_MARGIN if _wanders(lasting) else CYCLIC_MARGIN if lasting.restless else 1.0
@@ -173,11 +176,13 @@ def _cause(lasting: Lasting, alarm: Alarm, rank: int) -> int:
 
 
 @kernel
-def review(lasting: Lasting, alarm: Alarm, fit: Fit, width: int, weight: float, held: bool, cyclic: bool) -> int:
+def review(
+    lasting: Lasting, alarm: Alarm, fit: Fit, width: int, weight: float, held: bool, cyclic: bool
+) -> int:
     """Close a block. Returns the cause of a change that is worth an alert, or 0."""
     usual, corrections = lasting.usual, lasting.corrections
     lasting.wealth = tally(lasting.evidence, usual.age, alarm.false_alert_every)
-    square, suspect = usual.bounded_squares / BLOCK, lasting.wealth >= alarm.false_alert_every / 10
+    square, suspect = usual.bounded_squares / BLOCK, lasting.wealth >= min(alarm.false_alert_every / 10, 1e4)
     learning = not (held or withholds(usual, suspect))
     slopes = 0.0
     if width > 1:

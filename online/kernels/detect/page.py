@@ -41,7 +41,13 @@ def is_urgent(detector: Detector, alarm: Alarm, clock: Clock, decades: float) ->
     urgency = course.urgency + minutes * min(max(decades - ORDINARY, -RELIEF), MOST_URGENT)
     course.urgency = min(max(urgency, 0.0), max(needed, 0.0))
     proven = lasting.wealth >= CAUTION * alarm.page_every
-    return urgency >= needed or (proven and (course.cause != JUMP or (course.off > 10 and max(lasting.prominences[0], lasting.prominences[1]) > 1)))
+    return urgency >= needed or (
+        proven
+        and (
+            course.cause != JUMP
+            or (course.off > 10 and max(lasting.prominences[0], lasting.prominences[1]) > 1)
+        )
+    )
 
 
 @inline
@@ -64,14 +70,14 @@ def _may_be_schedule(detector: Detector, clock: Clock) -> bool:
     if clock.last < detector.blurred_until and detector.low < detector.value < detector.high:
         return True
     young = detector.expectation.seasonal and 0 < season.scored < 8 * season.ring.per_day
-    unmoved = course.sign * (value - detector.lately) < abs(course.mean) / 2
-    if young and unmoved and (course.cause == JUMP or is_climbing(departure)):  # it is the expectation that moved
+    rough = course.cause != JUMP and (season.weights[0] < 0.5 or is_climbing(departure))
+    if young and (course.unmoved or (rough and course.cause != FROZEN)):
         return True
-    familiar = season.scored > 0 and departure.low - band < value < departure.high + band
+    leeway = band + (departure.high - departure.low) / 10
+    familiar = season.scored > 0 and departure.low - band < value < departure.high + 2 * leeway
     if season.known or not detector.expectation.seasonal:
-        return familiar and season.suspect == 1
-    slow = detector.incident.current.start_time - course.began_time > GRADUAL + 2 * clock.step
-    return familiar or (abs(detector.surprise.decades[EVENT]) < ALERT and (slow or course.cause == JUMP))
+        return season.suspect == 1 and season.suspect_low - leeway < value < season.suspect_high + leeway
+    return familiar or (abs(detector.surprise.decades[EVENT]) < ALERT and course.cause == JUMP)
 
 
 @kernel

@@ -36,7 +36,7 @@ from online.kernels.detect.incident import (
     revise,
 )
 from online.kernels.detect.onset import find_onset
-from online.kernels.detect.page import is_held_back, is_urgent
+from online.kernels.detect.page import GRADUAL, is_held_back, is_urgent
 from online.kernels.detect.surprise import ALERT, strongest
 from online.kernels.detect.usual import BLOCK
 from online.kernels.watch.corrections import MIDDLE, SHORT
@@ -58,13 +58,16 @@ def _open_jump(detector: Detector, alarm: Alarm, sign: float) -> None:
         detector.departure,
         detector.surprise,
     )
-    before = departure.levels[BRIEF] * (abs(surprise.decades[STANDING]) < strongest(surprise, sign))
+    sudden = abs(surprise.decades[STANDING]) < strongest(surprise, sign)
+    before = departure.levels[BRIEF] * (sudden and detector.lasting.restless == 1)
     find_onset(trail, sign, before)
     open_course(course, JUMP, alarm.number + 1 - trail.length, trail.time, before, sign * abs(trail.mean))
     course.off, course.depth = trail.off - 1, trail.mean / (DEVIATION * departure.scale[EVENT])
     course.value = detector.previous
+    course.unmoved = sign * (course.value - detector.lately) < trail.mean / 2
     # A heap, a log or a disk gives back at once what it gained slowly.
     course.reset = sign < 0 and is_climbing(departure) and detector.previous > detector.expectation.lowest / 2
+    course.reset |= not detector.ready
 
 
 @kernel
@@ -72,11 +75,20 @@ def _open_lasting(detector: Detector, alarm: Alarm, cause: int) -> None:
     course, lasting, departure = detector.course, detector.lasting, detector.departure
     if course.cause == NOISIER:
         finish(alarm, detector.incident, EXPLAINED, 0.0)
+    elif cause == NOISIER:
+        finish(alarm, detector.incident, WORSENED, 0.0)
     revise(alarm, detector.incident)
     level = lasting.corrections.fast_level / departure.hush
     open_course(course, cause, lasting.quiet + 1, lasting.quiet_time, 0.0, level)
     course.depth = abs(level) / (DEVIATION * departure.scale[EVENT]) if cause == SHIFT else 0.5
     course.off, course.value = TAKING_SHAPE + 1, detector.previous
+
+
+@inline
+def _may_be_first_turn(detector: Detector, alarm: Alarm, clock: Clock) -> bool:
+    """On a stream's first day, a gradual move cannot be told from its daily cycle."""
+    first_day = detector.expectation.seasonal == 1 and detector.expectation.season.scored == 0
+    return first_day and alarm.time - detector.lasting.quiet_time > GRADUAL
 
 
 @inline
@@ -87,16 +99,33 @@ def look_for_departure(detector: Detector, alarm: Alarm, clock: Clock, rare: boo
         up, down = strongest(surprise, 1.0), strongest(surprise, -1.0)
         if max(up, down) > ALERT:
             _open_jump(detector, alarm, 1.0 if up > down else -1.0)
-    if detector.still >= STILL and not course.cause and departure.ties[departure.band] < MOVING:
+    if (
+        detector.still >= STILL
+        and detector.ready
+        and not course.cause
+        and departure.ties[departure.band] < MOVING
+    ):
         open_course(
             course, FROZEN, alarm.number - detector.still, alarm.time - detector.still * clock.step, 0.0, 0.0
         )
         course.off, course.depth, course.value = detector.still, 0.0, detector.previous
-    if cause and (cause != NOISIER or (departure.stir > (STIRRED_RESTLESS if detector.lasting.restless else STIRRED) and departure.weights[departure.band] > 100)):
+    if cause == SHIFT and _may_be_first_turn(detector, alarm, clock):
+        return
+    if (
+        cause
+        and detector.ready
+        and (
+            cause != NOISIER
+            or (
+                departure.stir > (STIRRED_RESTLESS if detector.lasting.restless else STIRRED)
+                and departure.weights[departure.band] > 100
+            )
+        )
+    ):
         # Large errors of either sign open one jump after another, until their cause is known.
         unsure = (
             course.cause == JUMP
-            and (cause == SLOPES or not detector.incident.current.kind)
+            and (cause == SLOPES or abs(course.mean) < course.spread or not detector.incident.current.kind)
             and not course.reset
         )
         if not course.cause or (unsure and cause != SHIFT) or (course.cause == NOISIER and cause != NOISIER):
@@ -114,9 +143,14 @@ def _endures(detector: Detector, clock: Clock, gap: float) -> bool:
         )
     deviation = DEVIATION * departure.scale[EVENT]
     wander = WANDER * sqrt(lasting.squares[slow.LEVEL] * min(course.age / slow.EVENTS, 1.0)) / departure.hush
-    return endures(
-        course, clock, course.sign * gap / deviation, wander / deviation, detector.reach / deviation
+    # A return to the expectation is as good as one to the level before.
+    shown = min(course.sign * gap, course.sign * (gap + course.before))
+    shown -= detector.expectation.season.dissent * (
+        course.age > TAKING_SHAPE
+        and detector.expectation.season.shown == 0
+        and detector.expectation.season.weights[0] < 1
     )
+    return endures(course, clock, shown / deviation, wander / deviation, detector.reach / deviation)
 
 
 @inline
@@ -124,7 +158,7 @@ def _is_absorbed(detector: Detector) -> bool:
     course, departure = detector.course, detector.departure
     if course.reset:
         return course.off >= TAKING_SHAPE
-    mild = abs(course.mean) < MILD * detector.surprise.rare[STANDING] * departure.scale[STANDING]
+    mild = abs(course.mean) < MILD * detector.surprise.rare[STANDING] * departure.usual
     return mild and course.cause <= SHIFT and course.age >= MILD_EVENTS and detector.lasting.restless == 1
 
 
@@ -178,6 +212,10 @@ def pursue(detector: Detector, alarm: Alarm, clock: Clock, residual: float) -> N
     """Follow the open departure through one event."""
     course, incident, value = detector.course, detector.incident, detector.previous
     gap, off = residual - course.before, course.off
+    if (
+        detector.expectation.at_edge and residual == 0 and incident.current.kind
+    ):  # a schedule explains anything here
+        return
     if not _endures(detector, clock, gap):
         close(detector, alarm, RECOVERED)
         return
@@ -204,7 +242,11 @@ def pursue(detector: Detector, alarm: Alarm, clock: Clock, residual: float) -> N
         course.depth = abs(gap) / (DEVIATION * detector.departure.scale[EVENT])
     shown = course.off > off or course.age == 1
     urgent = is_urgent(detector, alarm, clock, strongest(detector.surprise, course.sign) if shown else 0.0)
-    if not incident.current.kind and shown and not (course.reset or is_brief(course.off, clock)):
+    if (
+        not incident.current.kind
+        and shown
+        and not (course.reset or course.worse or is_brief(course.off, clock))
+    ):
         _fire(detector, alarm, gap)
     if incident.current.kind:
         _tell(detector, alarm, gap, shown)

@@ -13,7 +13,7 @@ DAYS = 28
 MOST_SLOTS = 288  # a day, so five minutes each
 CELLS = DAYS * MOST_SLOTS
 SLOTS_A_DAY = (288, 144, 96, 72, 48, 24, 12, 8, 6, 4, 3, 2, 1)
-MOST_SAMPLES = 7
+MOST_SAMPLES = 11
 
 
 class Ring(Record):
@@ -86,7 +86,7 @@ def write(ring: Ring, slot: int, mean: float) -> None:
 
 
 @inline
-def gather(ring: Ring, slot: int, stride: int, alike: bool) -> int:
+def gather(ring: Ring, slot: int, stride: int, alike: bool, most: int) -> int:
     """Sort into `samples` this slot of the latest days, `stride` apart. Returns how many there are.
 
     `alike` takes only working days for a working day, and weekends for a weekend.
@@ -103,7 +103,7 @@ def gather(ring: Ring, slot: int, stride: int, alike: bool) -> int:
         for i in range(count):  # without branches, which would be mispredicted
             samples[i], value = min(samples[i], value), max(samples[i], value)
         samples[count], count = value, count + 1
-        if count == MOST_SAMPLES:
+        if count == most:
             break
     return count
 

@@ -21,7 +21,7 @@ from online.kernels.compiler.lanes import (
     where,
 )
 from online.kernels.compiler.records import Count, Flag, Matrix, Record, Vector
-from online.kernels.detect.ring import Ring, advance, gather, lay_out, median, slots_for, write
+from online.kernels.detect.ring import MOST_SAMPLES, Ring, advance, gather, lay_out, median, slots_for, write
 from online.kernels.detect.usual import TINY, clip
 
 # The candidates, one to a lane: no season; the last seven days; the last seven days of the same kind, working
@@ -39,8 +39,8 @@ LEEWAY = 2.0
 STALE = 0.2  # the share of its level that counts against a candidate
 SMOOTHING = 0.5  # the share of a slot's expectation that comes from its neighbours, away from edges
 
-# A change of the clocks is adopted once it has explained a whole cycle.
-TRIAL = 20 * HOUR
+# A change of the clocks is suspected once it has explained half an hour, and adopted once it has explained a whole cycle.
+SUSPECT, TRIAL = HOUR / 2, 20 * HOUR
 TRIAL_GAIN = 3.0  # it must cut the errors by this factor
 DOUBT = 3 * HOUR  # after which a trial that explains nothing is given up
 
@@ -73,20 +73,26 @@ class Season(Record):
     jerks: Annotated[Vector, 4]  # the same of the changes in the error
     weights: Annotated[Vector, 4]
     frozen: Flag  # 1 during a jump, which the weights must not move to meet
+    shown: Flag  # 1 once some season has done far better than none
     scored: Count  # slots
 
     trial: float  # seconds since a change of the clocks became possible
     trial_errors: Annotated[Vector, 3]  # an hour earlier, as it is, and an hour later
     suspect: Flag  # 1 while one of the others does far better
+    suspect_low: float  # what that one expects about now
+    suspect_high: float
 
 
 @kernel
-def _medians(ring: Ring, slot: int) -> Any:
+def _medians(ring: Ring, slot: int, level: float) -> Any:
     """NaN where a candidate has none, as the flat one never does."""
-    daily = median(ring, gather(ring, slot, 1, False), nan)
-    alike = median(ring, gather(ring, slot, 1, True), daily)
-    weeks = gather(ring, slot, 7, False)
-    weekly = median(ring, weeks, alike if weeks == 2 else nan) if weeks > 1 else alike  # one may have been an incident
+    days = gather(ring, slot, 1, False, 7)
+    daily = median(ring, days, level if days == 2 else nan)
+    alike = median(ring, gather(ring, slot, 1, True, MOST_SAMPLES), daily)
+    weeks = gather(ring, slot, 7, False, 4)
+    weekly = (
+        median(ring, weeks, alike if weeks == 2 else nan) if weeks > 1 else alike
+    )  # one may have been an incident
     return join(nan, daily, alike, weekly)
 
 
@@ -142,24 +148,26 @@ def _score(season: Season, mean: float, level: float, proportional: bool, rate: 
     if proportional and season.scored > 1:  # the level keeps its proportion as the size moves
         levels = levels * ((moved + abs(levels) + TINY) / (sizes + abs(levels) + TINY))
     store(season.sizes, 0, moved)
-    steps = lesser(greater(misses, -limit), limit) / greater(_gains(season, medians, proportional), 1.0) * (
-        max(rate, young) if rate and season.low == season.high else 0.0
+    steps = (
+        lesser(greater(misses, lesser(0.0 - levels, -limit)), greater(0.0 - levels, limit))
+        / greater(_gains(season, medians, proportional), 1.0)
+        * (max(rate, young) if rate and season.low == season.high else 0.0)
     )
     store(season.levels, 0, levels + steps)
 
+    previous = load(season.misses, 0)
+    store(season.misses, 0, misses)
     if not season.known:  # a first weekend says nothing of the candidates that are meant for it
         return
     # A candidate must get the level right, and add no jumps of its own.
     if season.errors[FLAT] == 0:
         store(season.errors, 0, limit * sqrt(limit) / 8)
         store(season.jerks, 0, limit * sqrt(limit) / 8)
-        store(season.misses, 0, misses)
     rate, cap = max(1 / (season.scored + PRIOR_SLOTS), 1 / (ERROR_DAYS * season.ring.per_day)), 100 * limit
     errors = _compared(
         season.errors, abs(misses) + STALE * where(medians == medians, abs(levels), 0.0), rate, limit, cap
     )
-    jerks = _compared(season.jerks, abs(misses - load(season.misses, 0)), rate, limit, cap)
-    store(season.misses, 0, misses)
+    jerks = _compared(season.jerks, abs(misses - previous), rate, limit, cap)
     weights = errors * jerks
     weights = weights * weights
     weights = weights * weights
@@ -183,11 +191,16 @@ def _try_clock_change(season: Season, mean: float, level: float, proportional: b
     for side in (0, 2):
         slot, low, high = season.slot + (side - 1) * hour, inf, -inf
         for near in range(slot - REACH, slot + REACH + 1, REACH):
-            value = _mixed(season, _medians(ring, near if DAY / ring.per_day <= JITTER else slot), level, proportional)
+            value = _mixed(
+                season,
+                _medians(ring, near if DAY / ring.per_day <= JITTER else slot, level),
+                level,
+                proportional,
+            )
             low, high = min(low, value), max(high, value)
         errors[side] += max(max(low - mean, mean - high) - LEEWAY * usual, 0.0)
-        if errors[side] * TRIAL_GAIN < errors[1] > hour * usual:
-            season.suspect = 1
+        if errors[side] * TRIAL_GAIN < errors[1] > hour * usual and season.trial >= SUSPECT:
+            season.suspect, season.suspect_low, season.suspect_high = 1, low, high
             season.shift += (side - 1) * HOUR * (season.trial >= TRIAL)
     if season.trial >= (TRIAL if season.suspect else DOUBT):
         season.trial, season.suspect = 0.0, 0
@@ -205,7 +218,12 @@ def close_slot(
         before = _mixed(season, medians, level, proportional)
         _score(season, mean, level, proportional, rate, limit)
         season.revision = _mixed(season, medians, level, proportional) - before
-        if not zoned and season.ring.per_day % 24 == 0 and season.weights[FLAT] < 0.5 and season.scored > 7 * season.ring.per_day:
+        if (
+            not zoned
+            and season.ring.per_day % 24 == 0
+            and season.weights[FLAT] < 0.5
+            and season.scored > 7 * season.ring.per_day
+        ):
             _try_clock_change(season, mean, level, proportional, usual)
     season.sum = season.count = season.phase_sum = 0.0
 
@@ -216,13 +234,13 @@ def open_slot(season: Season, slot: int, level: float, proportional: bool, usual
     advance(ring, slot)
     kept = WINDOW - 1 if slot == season.slot + 1 and ring.per_day > REACH else 0
     for i in range(WINDOW):
-        medians = load(window[i + 1], 0) if i < kept else _medians(ring, slot + i - REACH)
+        medians = load(window[i + 1], 0) if i < kept else _medians(ring, slot + i - REACH, level)
         # A slot that has never been seen is taken to be like the one before it.
         store(window[i], 0, where(medians == medians, medians, load(window[i - 1], 0)) if i else medians)
     for i in range(REACH if isnan(window[0][DAILY]) else 0):
         store(window[i], 0, load(window[REACH], 0))
     season.slot = slot
-    season.known = season.scored > 7 * ring.per_day or gather(ring, slot, 1, True) > 0
+    season.known = season.scored > 7 * ring.per_day or gather(ring, slot, 1, True, 1) > 0
 
     weights, nearby = load(season.weights, 0), season.nearby
     plausible = weights > (0.0 if season.scored > ring.per_day else -1.0)
@@ -240,7 +258,10 @@ def open_slot(season: Season, slot: int, level: float, proportional: bool, usual
         value += SMOOTHING * ((earlier + before + after + later) / 4 - value)
     season.low = season.high = season.value = value
     if fine and edge:
-        season.low, season.high = least_of(where(plausible, lows, value)), _most(where(plausible, highs, value))
+        season.low, season.high = (
+            least_of(where(plausible, lows, value)),
+            _most(where(plausible, highs, value)),
+        )
     # Flat beside a flat stretch, so that a step stays a step.
     season.slope = clip((after - before) / 2, min(abs(value - before), abs(after - value)))
 
@@ -279,5 +300,8 @@ def learn(season: Season, value: float, phase: float) -> None:
 @kernel
 def move_levels(season: Season, shift: float, proportional: bool) -> None:
     gains = _gains(season, load(season.window[REACH], 0), proportional)
-    store(season.levels, 0, load(season.levels, 0) + shift / greater(gains, 1.0))
+    steps = lesser(
+        greater(load(season.misses, 0), min(shift, 0.0)), max(shift, 0.0)
+    )  # each as far as it was off
+    store(season.levels, 0, load(season.levels, 0) + steps / greater(gains, 1.0))
     season.value, season.low, season.high = season.value + shift, season.low + shift, season.high + shift

@@ -30,12 +30,21 @@ def look_for_spike(detector: Detector, alarm: Alarm, gap: float, growth: float) 
     calm = not course.cause or (
         course.off <= TAUGHT and not detector.incident.current.kind and not course.reset
     )
-    leap = abs(gap) if calm else max(growth - WORSE_SPREADS * course.spread, 0.0) * (course.age > TAKING_SHAPE)
+    leap = (
+        abs(gap) if calm else max(growth - WORSE_SPREADS * course.spread, 0.0) * (course.age > TAKING_SHAPE)
+    )
     far = abs(surprise.decades[EVENT]) > SPIKY and stands_out(
         surprise, leap / detector.departure.scale[EVENT]
     )
     if far:
-        raise_spike(detector, alarm, detector.value, detector.expected if detector.course.cause == 0 and not detector.trail.count else detector.value - gap)
+        raise_spike(
+            detector,
+            alarm,
+            detector.value,
+            detector.expected
+            if detector.course.cause == 0 and not detector.trail.count
+            else detector.value - gap,
+        )
 
 
 @inline

@@ -47,7 +47,18 @@ def _decades(surprise: Surprise, gauge: float, which: int) -> float:
     if abs(gauge) <= rare:
         return 0.0
     growth = min(max(log(rare / surprise.common[which]), LIGHTEST), HEAVIEST)
-    decades = min(2 + log(abs(gauge) / rare) / growth, ALERT + log(abs(gauge) / (max(OUTLIER_MARGIN, min(TAIL * surprise.outlier[which] / rare, TAIL_MOST)) * surprise.outlier[which])) / growth)
+    decades = min(
+        2 + log(abs(gauge) / rare) / growth,
+        ALERT
+        + log(
+            abs(gauge)
+            / (
+                max(OUTLIER_MARGIN, min(TAIL * surprise.outlier[which] / rare, TAIL_MOST))
+                * surprise.outlier[which]
+            )
+        )
+        / growth,
+    )
     decades = max(decades + surprise.bonus - (0.0, CAUTION1, CAUTION2, CAUTION3)[which], 2.0)
     return decades if gauge > 0 else -decades
 
