@@ -250,8 +250,14 @@ def test_a_watched_model_shows_its_error_versions_inputs_and_segments_before_the
     X.loc[5500:, "rain"] = np.nan
     times, versions = pd.date_range(START, periods=6000, freq="1min"), np.where(later, "v2", "v1")
     fleet.observe_many(["eta"] * 6000, X, y, prediction, times, versions)
+    fleet.observe_many(["load"] * 300, None, metric(300)["y"])
+    fleet.observe("silent", None, np.nan)
     write_report(fleet, tmp_path / "out.html")
     page = visit((tmp_path / "out.html").as_uri())
+    for key, charts in {"load": ["target"], "silent": [], "eta": ["error"]}.items():
+        page.get_by_title(key, exact=True).click()
+        expect(page.locator("#name .key")).to_have_text(key)
+        assert page.locator("#zoom ~ .chart:visible").evaluate_all("all => all.map(({id}) => id)") == charts
     mae = fleet.report("eta").recent["24h"].mae
     expect(page.locator("#figures")).to_contain_text(f"MAE, last 24 h{mae:.3g}")
     expect(page.locator("#figures")).to_contain_text("A correction cuts the loss by")

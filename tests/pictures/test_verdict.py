@@ -119,7 +119,11 @@ def test_the_clocks_times_date_an_alert_only_when_asked(calm):
 
 
 def test_a_calm_stream_is_dated(calm):
-    assert "No incident from 2026-03-02 00:00 to 2026-03-04 01:59 UTC." in verdict_of(calm, []).details
+    dates = "2026-03-02 00:00 to 2026-03-04 01:59 UTC"
+    assert (
+        f"No incident from {dates}, after a warm-up of {calm.alerts_from} events."
+        in verdict_of(calm, []).details
+    )
 
 
 def test_all_is_not_well_beside_what_was_not_seen(calm):

@@ -33,13 +33,13 @@ class Verdict(NamedTuple):
     figures: dict[str, str]
 
 
-def longest_usual_gap(span: Any, events: Any) -> Any:
+def longest_usual_gap(length: Any, events: Any) -> Any:
     """Events that come at random, so many in so many seconds, leave a longer gap in under 1% of streams."""
-    return span / np.maximum(events - 1, 1) * (STALE_GAPS + np.log(np.maximum(events, 1)))
+    return length / np.maximum(events - 1, 1) * (STALE_GAPS + np.log(np.maximum(events, 1)))
 
 
-def is_gap(seconds: Any, span: Any, events: Any) -> Any:
-    return (events > 1) & (seconds > np.maximum(longest_usual_gap(span, events), SHORTEST_GAP))
+def is_gap(seconds: Any, length: Any, events: Any) -> Any:
+    return (events > 1) & (seconds > np.maximum(longest_usual_gap(length, events), SHORTEST_GAP))
 
 
 def worth_telling(alerts: Sequence[Alert]) -> list[Alert]:
@@ -81,9 +81,8 @@ def foremost(alerts: Sequence[Alert]) -> Alert:
 
 def severity(incident: Sequence[Alert]) -> tuple[bool, float]:
     """Whether it paged, then its length in events."""
-    return any(alert.pages for alert in incident), sum(
-        (alert.end or np.inf) - alert.start for alert in incident
-    )
+    length = sum((alert.end or np.inf) - alert.start for alert in incident)
+    return any(alert.pages for alert in incident), length
 
 
 def verdict_of(
@@ -110,9 +109,7 @@ def verdict_of(
     else:
         headline = stop if standing == "stopped" else teller.headline(standing)
     details = [*filter(None, teller.alerts() if with_alerts else ()), *unseen, *teller.extent(standing)]
-    if (
-        not teller.story.firing
-    ):  # an incident is about recent events, which sums over the whole stream hardly show
+    if not teller.story.firing:  # sums over the whole stream hardly show an incident that is under way
         details += _account(report)
     return Verdict(standing, headline, details, _figures(report))
 
@@ -145,10 +142,8 @@ class _Teller:
         ended = story.incidents[: -1 if story.firing else None]
         worst = nlargest(TOLD_INCIDENTS, reversed(ended), key=severity)
         for alert in story.firing:
-            sized = (
-                len(story.firing) == 1 and alert.kind == "excess_loss" and not self.watching
-            )  # by the headline
-            yield alert.cause if sized and size_of(alert) else gist_of(alert)
+            sized = story.firing == [alert] and alert.kind == "excess_loss" and not self.watching
+            yield alert.cause if sized and size_of(alert) else gist_of(alert)  # the headline has the size
         if story.firing and ended:
             yield f"Before this there {'was' if len(ended) == 1 else 'were'} {counted(len(ended), 'incident')}."
         elif len(ended) > len(worst):
@@ -175,8 +170,13 @@ class _Teller:
         report = self.report
         if standing == "warming_up":
             yield f"Warm-up takes {report.warmup:,} events, and it has had {report.events:,}."
-        elif standing == "ok" and report.first_time and report.last_time:
-            yield f"No incident from {span(report.first_time, report.last_time)}."
+        elif standing == "ok":
+            dates = (
+                f" from {span(report.first_time, report.last_time)}"
+                if report.first_time and report.last_time
+                else ""
+            )
+            yield f"No incident{dates}, after a warm-up of {counted(report.alerts_from or report.warmup, 'event')}."
 
     def _is_gap(self, seconds: float) -> bool:
         first, last = self.report.first_time, self.report.last_time
