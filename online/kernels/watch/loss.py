@@ -230,7 +230,11 @@ def _follow_alert(loss: Loss, alarm: Alarm, version: float, width: int, alpha: f
     incident, rise, corrections = loss.incident, loss.rise, loss.corrections
     episode, usual_loss = incident.current, max(corrections.losses[LONG], TINY)
     loss.age += BLOCK
-    if loss.age >= 8 * BLOCK and (loss.age & (loss.age - 1) == 0 or loss.age % 4096 == 0):
+    # The diagnosis is revised ever more seldom, and not once the cause is going.
+    due = loss.age >= 8 * BLOCK and (loss.age & (loss.age - 1) == 0 or loss.age % 4096 == 0)
+    if due and (
+        loss.age <= YOUNG or corrections.shares[SHORT] > corrections.shares[LONG] / 2 or episode.kind == NOISE
+    ):
         revise(alarm, incident)
     if rise.level > 1:
         loss.error += (rise.block[ERROR] / BLOCK - loss.error) * BLOCK / min(loss.age + TRIED, YOUNG)

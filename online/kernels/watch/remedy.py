@@ -13,13 +13,13 @@ from online.kernels.compiler.records import Count, Matrix, Record, Vector, Withi
 from online.kernels.detect.usual import BLOCK, TINY, Usual, clip
 from online.kernels.event import Served
 from online.kernels.linear.fit import Fit, back_substitute
-from online.kernels.linear.loss import alpha_loss
-from online.kernels.watch.corrections import LONG, MEMORY, MIDDLE, Corrections
+from online.kernels.linear.loss import alpha_loss, alpha_losses
+from online.kernels.watch.corrections import MEMORY, MIDDLE, Corrections
 
 LEVEL, FAST_LEVEL, SLOPES, FAST_SLOPES, MEMBER, RETIMING, FAST_HOURLY, HOURLY, PROPOSED = range(9)
 HOURS = 48  # of a working day, then of a weekend day
 HOUR_DISCOUNTS = (0.5, 0.85)  # each time that an hour comes round
-SHARE_MEMORY = 1024.0
+LEADER_MEMORY, SHARE_MEMORY = 384.0, 1024.0
 LEAST_SHARE = 0.01  # for less, a prediction is left as it is
 REACH = 4.0  # deviations that a slope may add; a row far from the others is not extrapolated to
 
@@ -50,6 +50,7 @@ class Remedy(Record):
     hour_sums: Annotated[Matrix, 2, HOURS]
     hour_weights: Annotated[Matrix, 2, HOURS]
 
+    gains: Annotated[Vector, PROPOSED]  # of each candidate as it was served; fading
     block_gain: float
     # Fading sums over the events.
     events: float
@@ -68,13 +69,14 @@ def propose_corrections(
     remedy: Remedy,
     corrections: Corrections,
     usual: Usual,
-    served: Served,
+    proposed: Vector,
+    prediction: float,
     row: Vector,
     width: int,
     hours: float,
     member: float,
 ) -> float:
-    """Fill `served.corrections`, and return the leader's."""
+    """Fill `proposed`, and return the leader's."""
     slow = fast = join(0.0, 0.0, 0.0, 0.0)
     for j in range(0, width, LANES):
         slow, fast = (
@@ -83,8 +85,7 @@ def propose_corrections(
         )
     level, state, reach = corrections.level, remedy.retiming, REACH * usual.deviation
     retimed = level + (
-        state.per_offset * (served.prediction - state.centre)
-        + state.per_step * (served.prediction - state.last)
+        state.per_offset * (prediction - state.centre) + state.per_step * (prediction - state.last)
     )
     fast_hourly = hourly = 0.0
     if not isnan(hours):
@@ -92,10 +93,10 @@ def propose_corrections(
         fast_hourly = retimed + sums[0][hour] / (weights[0][hour] + 0.5)
         hourly = sums[1][hour] / (weights[1][hour] + 0.5)
     sloped, fast_sloped = level + clip(total_of(slow), reach), level + clip(total_of(fast), reach)
-    store(served.corrections, LEVEL, join(level, corrections.fast_level, sloped, fast_sloped))
+    store(proposed, LEVEL, join(level, corrections.fast_level, sloped, fast_sloped))
     others = join(member, retimed, fast_hourly, hourly)
-    store(served.corrections, MEMBER, lesser(greater(others, -usual.limit), usual.limit))
-    return served.corrections[remedy.leader] if remedy.leader >= 0 else 0.0
+    store(proposed, MEMBER, lesser(greater(others, -usual.limit), usual.limit))
+    return proposed[remedy.leader] if remedy.leader >= 0 else 0.0
 
 
 @inline
@@ -113,16 +114,19 @@ def _learn_retiming(state: Retiming, prediction: float, residual: float) -> None
 
 @inline
 def learn_remedy(
-    remedy: Remedy, served: Served, level: float, hours: float, residual: float, alpha: float
+    remedy: Remedy, served: Served, level: float, retimed: float, hours: float, residual: float, alpha: float
 ) -> None:
     left = residual - (served.corrected - served.prediction)
     remedy.block_gain += alpha_loss(residual, alpha) - alpha_loss(left, alpha)
+    for at in range(0, PROPOSED, LANES):
+        saved = alpha_loss(residual, alpha) - alpha_losses(residual - load(served.corrections, at), alpha)
+        store(remedy.gains, at, load(remedy.gains, at) * (1 - 1 / LEADER_MEMORY) + saved)
     _learn_retiming(remedy.retiming, served.prediction, residual - level)
     if not isnan(hours):
         hour = _hour_of(hours)
         for speed in range(2):
             keep = 1.0 if hour == remedy.hour else HOUR_DISCOUNTS[speed]
-            rest = residual if speed else residual - served.corrections[RETIMING]
+            rest = residual if speed else residual - retimed
             remedy.hour_sums[speed][hour] = keep * remedy.hour_sums[speed][hour] + rest
             remedy.hour_weights[speed][hour] = keep * remedy.hour_weights[speed][hour] + 1
         remedy.hour = hour
@@ -149,11 +153,10 @@ def review_remedy(
     state.per_step = (state.step_residual - overlap * state.offset_residual) / step_left
     state.per_offset = state.offset_residual * inverse - state.per_step * overlap
 
-    remedy.leader, most = -1, LEAST_SHARE * (corrections.losses[MIDDLE] + corrections.losses[LONG])
+    remedy.leader, most = -1, LEAST_SHARE * LEADER_MEMORY * corrections.losses[MIDDLE]
     for i in range(PROPOSED):
-        gain = corrections.gains[MIDDLE][i] + corrections.gains[LONG][i]
-        if gain > most:
-            remedy.leader, most = i, gain
+        if remedy.gains[i] > most:
+            remedy.leader, most = i, remedy.gains[i]
     fade_share(remedy, 1 - BLOCK / SHARE_MEMORY)
     remedy.events, remedy.loss = remedy.events + BLOCK, remedy.loss + block_loss
     remedy.gain, remedy.block_gain = remedy.gain + remedy.block_gain, 0.0
@@ -173,7 +176,8 @@ def correctable_share(remedy: Remedy) -> float:
 @kernel
 def forget_remedy(remedy: Remedy) -> None:
     remedy.leader, remedy.retiming.offset_residual, remedy.retiming.step_residual = -1, 0.0, 0.0
-    remedy.gain = 0.0
+    for at in range(0, PROPOSED, LANES):
+        store(remedy.gains, at, 0.0)
     fade_share(remedy, 0.0)
     for speed in range(2):
         for hour in range(HOURS):

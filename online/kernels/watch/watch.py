@@ -19,7 +19,14 @@ from online.kernels.watch.corrections import LONG, fold, follow_columns, follow_
 from online.kernels.watch.inputs import Inputs, take_inputs
 from online.kernels.watch.loss import Loss, decide
 from online.kernels.watch.releases import Releases, Version, row_of, take_version
-from online.kernels.watch.remedy import PROPOSED, learn_remedy, propose_corrections, review_remedy
+from online.kernels.watch.remedy import (
+    MEMBER,
+    PROPOSED,
+    RETIMING,
+    learn_remedy,
+    propose_corrections,
+    review_remedy,
+)
 from online.kernels.watch.rise import (
     SCALED,
     error_limit,
@@ -74,7 +81,15 @@ def propose(
     """Add the corrected prediction to what is served. `member` is the model's guess of the residual."""
     loss, served = watch.loss, event.served
     correction = propose_corrections(
-        loss.remedy, loss.corrections, loss.usual, served, row, model.columns.width, hours, member
+        loss.remedy,
+        loss.corrections,
+        loss.usual,
+        served.corrections,
+        served.prediction,
+        row,
+        model.columns.width,
+        hours,
+        member,
     )
     served.corrected = min(max(served.prediction + correction, bounds[0]), bounds[1])
     served.corrected_scale = scale_for(watch.bands, model, event, served.corrected)
@@ -128,8 +143,21 @@ def _review(watch: Watch, alarm: Alarm, model: Predictor, warm: bool) -> None:
 
 @inline
 def _try_corrections(watch: Watch, model: Predictor, event: Event, hours: float) -> None:
-    loss, alpha, proposed = watch.loss, model.alpha, event.served.corrections
-    usual, corrections = loss.usual, loss.corrections
+    loss, alpha, served = watch.loss, model.alpha, event.served
+    usual, corrections, columns, proposed = loss.usual, loss.corrections, model.columns, served.corrections
+    if served.number > 0:  # alerts ask what can be learnt, however late the labels are
+        proposed, member = event.fresh_members, served.corrections[MEMBER]
+        propose_corrections(
+            loss.remedy,
+            corrections,
+            usual,
+            proposed,
+            served.prediction,
+            columns.row,
+            columns.width,
+            hours,
+            member,
+        )
     bet_against_past(loss.evidence, usual)
     score = usual.white * usual.per_deviation
     # A shift in level is noise to a slope.
@@ -143,7 +171,7 @@ def _try_corrections(watch: Watch, model: Predictor, event: Event, hours: float)
         whitened = candidates - usual.correlation * load(watch.proposed, at)  # as the residual was
         bet_on_corrections(loss.evidence, at, whitened * usual.per_deviation, score)
         store(watch.proposed, at, candidates)
-    learn_remedy(loss.remedy, event.served, corrections.level, hours, usual.residual, alpha)
+    learn_remedy(loss.remedy, served, corrections.level, proposed[RETIMING], hours, usual.residual, alpha)
     follow_level(corrections, usual.residual, alpha)
 
 

@@ -7,7 +7,7 @@ from online.kernels.event import Served
 from online.kernels.stream import Stream
 from online.kernels.watch.corrections import LONG, MIDDLE, WINDOW_EVENTS
 from online.kernels.watch.loss import Loss
-from online.kernels.watch.remedy import MEMBER
+from online.kernels.watch.remedy import LEADER_MEMORY, MEMBER
 from online.kernels.watch.rise import HIGH, READY
 from online.kernels.watch.watch import Watch
 from online.state.upgrades import Old, upgrade
@@ -38,6 +38,7 @@ def seed(watch: Watch, old: Old) -> None:
     share = max(corrections.shares[LONG], corrections.shares[MIDDLE] * (stream.alarm.firing & EXCESS_LOSS))
     remedy.events = min(watch.events, WINDOW_EVENTS[LONG])
     remedy.loss = remedy.events * corrections.losses[LONG]
+    remedy.gains[:] = corrections.gains[LONG] * LEADER_MEMORY
     remedy.gain = share * remedy.loss
     for alert in old.extras.get("alerts", ()):
         if alert["end"] is None and alert["kind"] != "spike":
