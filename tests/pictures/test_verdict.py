@@ -112,6 +112,17 @@ def test_the_worst_of_many_incidents_are_told_and_not_just_the_last(calm):
     assert verdict_of(calm, alerts).details[1] == "2026-03-02 00:10 to 08:20 UTC: Number 10."
 
 
+def test_a_brief_but_huge_incident_is_among_the_worst(calm):
+    alerts = [alert(10, 15, observed=5000), *(alert(start, start + 50) for start in range(600, 1600, 100))]
+    assert "Number 10." in verdict_of(calm, alerts).details[1]
+
+
+def test_a_stream_that_stopped_still_has_its_incident_told(calm):
+    told = verdict_of(calm, [alert(60, 90)], until=calm.last_time + timedelta(days=4))
+    assert told.standing == "stopped"
+    assert "a fall, from 2026-03-02 01:00 to 01:30 UTC" in told.details[0]
+
+
 def test_the_clocks_times_date_an_alert_only_when_asked(calm):
     alerts = [alert(60, None, timed=False)]
     assert "since event 60" in verdict_of(calm, alerts).headline

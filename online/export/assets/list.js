@@ -21,7 +21,7 @@ const keepStream = (key) => history.replaceState(null, "", addressWith("stream",
 
 const SUMMARY = {
   paging: ["is paging", "are paging"], alerting: ["is alerting", "are alerting"], no_data: ["has no data", "have no data"],
-  stopped: ["stopped early"], ended: ["had an incident"], advice: ["could be better"], spiked: ["had a spike"],
+  ended: ["had an incident"], stopped: ["stopped early"], advice: ["could be better"], spiked: ["had a spike"],
   partial: ["was not seen in full", "were not seen in full"], warming_up: ["is warming up", "are warming up"],
 };
 

@@ -12,11 +12,11 @@ function zoomTo(range, alert = null) {
   showChosenAlert();
 }
 
-// With as much again on either side, and at least a dozen of the chart's points.
+// With as much again on either side, and at least six of the chart's points.
 function zoomToAlert(alert) {
   const { events, earlier, now } = drawn.charts, { began, ended } = alert.place, end = ended ?? now;
   const xs = [...(earlier?.x ?? []), ...events.x], before = xs.filter((x) => x < began), after = xs.filter((x) => x > end);
-  const from = Math.min(2 * began - end, before.at(-12) ?? before[0] ?? began), to = Math.max(2 * end - began, after[11] ?? after.at(-1) ?? end);
+  const from = Math.min(2 * began - end, before.at(-6) ?? before[0] ?? began), to = Math.max(2 * end - began, after[5] ?? after.at(-1) ?? end);
   zoomTo([from, Math.min(to, drawn.charts.range[1])], alert);
   byId("zoom").closest("section").scrollIntoView({ block: "nearest" });
 }

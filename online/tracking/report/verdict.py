@@ -85,6 +85,16 @@ def severity(incident: Sequence[Alert]) -> tuple[bool, float]:
     return any(alert.pages for alert in incident), length
 
 
+def _harm(incident: Sequence[Alert]) -> tuple[bool, float]:
+    """`severity` among the incidents of one stream, whose sizes can be compared too."""
+    paged, length = severity(incident)
+    return paged, length * max(map(_size, incident))
+
+
+def _size(alert: Alert) -> float:
+    return abs((alert.observed or 0) - (alert.expected or 0))
+
+
 def verdict_of(
     report: Report,
     alerts: Sequence[Alert],
@@ -108,7 +118,12 @@ def verdict_of(
         headline = f"No alert is firing, but {sentence[:1].lower()}{sentence[1:]}"
     else:
         headline = stop if standing == "stopped" else teller.headline(standing)
-    details = [*filter(None, teller.alerts() if with_alerts else ()), *unseen, *teller.extent(standing)]
+    details = [
+        *teller.displaced(standing),
+        *filter(None, teller.alerts() if with_alerts else ()),
+        *unseen,
+        *teller.extent(standing),
+    ]
     if not teller.story.firing:  # sums over the whole stream hardly show an incident that is under way
         details += _account(report)
     return Verdict(standing, headline, details, _figures(report))
@@ -137,10 +152,16 @@ class _Teller:
             return self._spikes()
         return "It is too early to say." if standing == "warming_up" else _at_peace(report)
 
+    def displaced(self, standing: Standing) -> Iterator[str]:
+        """The headline that a stream's alerts would have had, if it had not fallen silent."""
+        story = self.story
+        if standing in ("stopped", "no_data") and (story.incidents or story.spikes or story.advice):
+            yield self.headline("ended")
+
     def alerts(self) -> Iterator[str]:
         story = self.story
         ended = story.incidents[: -1 if story.firing else None]
-        worst = nlargest(TOLD_INCIDENTS, reversed(ended), key=severity)
+        worst = nlargest(TOLD_INCIDENTS, reversed(ended), key=_harm)
         for alert in story.firing:
             sized = story.firing == [alert] and alert.kind == "excess_loss" and not self.watching
             yield alert.cause if sized and size_of(alert) else gist_of(alert)  # the headline has the size
@@ -211,7 +232,7 @@ class _Teller:
 
     def _spikes(self) -> str:
         spikes = self.story.spikes
-        worst = max(spikes, key=lambda alert: abs((alert.observed or 0) - (alert.expected or 0)))
+        worst = max(spikes, key=_size)
         which = "was a spike" if len(spikes) == 1 else f"were {len(spikes):,} spikes, the largest"
         return f"There {which} at {self._episode([worst]).onset}: {size_of(worst)}."
 
