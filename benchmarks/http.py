@@ -26,17 +26,30 @@ PREPARED_EVENTS = 50_000
 MANY_STREAMS = 10_000
 SLOW_FLUSH_MS = 5  # as on a network disk
 
-# The file of requests holds a path, a tab and a body for each, with a zero byte after it.
+# The file of requests holds a path, a tab and a body for each, with a zero byte after it. On each lap through it, an
+# event goes to the next stream. A stream that got the same few events again and again would learn them by heart.
 _WRK_SCRIPT = r"""
-local requests, turn = {}, 0
+local requests, names, streams, sent = {}, {}
 function init(args)
+  streams, sent = tonumber(args[3]), tonumber(args[4])
   for path, body in io.open(args[1], "rb"):read("*a"):gmatch("([^\t]+)\t(%Z+)%z") do
-    requests[#requests + 1] = wrk.format("POST", path, {["Content-Type"] = args[2]}, body)
+    local text, pieces, numbers, from = wrk.format("POST", path, {["Content-Type"] = args[2]}, body), {}, {}, 1
+    for first, name, after in text:gmatch("stream%-()(%d+)()") do
+      pieces[#pieces + 1], pieces[#pieces + 2] = text:sub(from, first - 1), name
+      numbers[#numbers + 1], names[tonumber(name)], from = tonumber(name), name, after
+    end
+    pieces[#pieces + 1] = text:sub(from)
+    requests[#requests + 1] = {pieces, numbers}
   end
 end
 function request()
-  turn = turn % #requests + 1
-  return requests[turn]
+  local lap, chosen = math.floor(sent / #requests), requests[sent % #requests + 1]
+  local pieces, numbers = chosen[1], chosen[2]
+  for place = 1, #numbers do
+    pieces[2 * place] = names[(numbers[place] + lap) % streams]
+  end
+  sent = sent + 1
+  return table.concat(pieces)
 end
 function done(summary, latency)
   local e = summary.errors
@@ -100,7 +113,8 @@ class Traffic:
         rng, count = np.random.default_rng(lines), max(PREPARED_EVENTS, 2 * streams)
         X = rng.standard_normal((count, FEATURES))
         y = X @ rng.standard_normal(FEATURES) + rng.standard_normal(count)
-        keys = [f"stream-{number % streams}" for number in rng.permutation(count)]
+        width = len(str(streams - 1))  # so that a request's length is the same on every lap
+        keys = [f"stream-{number % streams:0{width}}" for number in rng.permutation(count)]
         events = [
             {"x": {f"x{j}": value for j, value in enumerate(row)}, "y": target}
             for row, target in zip(X.tolist(), y.tolist(), strict=True)
@@ -114,17 +128,19 @@ class Traffic:
             starts = range(0, count - lines + 1, lines)
             requests = ["/v1/events\t" + "\n".join(rows[start : start + lines]) for start in starts]
         self.lines, self._file, self._script = lines, folder / f"requests-{lines}", folder / "requests.lua"
+        self._streams, self._sent = streams, 0
         self._file.write_text("\0".join(requests) + "\0")
         self._script.write_text(_WRK_SCRIPT)
 
     def send(self, service: Service, seconds: int, connections: int = CONNECTIONS) -> Load:
         media = "application/json" if self.lines == 1 else "application/x-ndjson"
         options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s", self._script]
-        command = ["wrk", *options, service.url, "--", self._file, media]
+        command = ["wrk", *options, service.url, "--", self._file, media, str(self._streams), str(self._sent)]
         output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
         requests, duration, p50, p99, errors = map(float, output.splitlines()[-1].split())
         if errors or not requests:
             raise RuntimeError(f"requests failed:\n{output}")
+        self._sent += int(requests) + connections
         events = int(requests) * self.lines
         return Load(events, events / duration, p50, p99)
 
