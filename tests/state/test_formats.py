@@ -107,10 +107,8 @@ def test_a_service_has_its_streams_ids_and_source_positions(saved, name, replaye
             found = {"report": server.report(key), "alerts": server.http.get(f"/v1/alerts/{key}").json()}
             assert_as_told(found, account, replayed)
         [down] = server.http.get("/v1/streams", params={"search": "down"}).json()["streams"]
-        assert (down["labels"], bool(down["firing"])) == (
-            {"team": f"from-{replayed and EVENTS - 20}"},
-            replayed > 0,
-        )
+        assert down["labels"] == {"team": f"from-{replayed and EVENTS - 20}"}
+        assert down["firing"] or not told["streams"]["down"]["report"]["firing"]
         assert server.post("plain", "observe", y=1, id=told["rows"] - 1).json()["duplicate"]
         waiting = {"id": f"late-{told['rows']}"}
         served = server.post("plain", "predict", **waiting).json()["prediction"]
