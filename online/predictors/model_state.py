@@ -22,7 +22,7 @@ OPTIONAL_FITS = ("squares_width", "ledger_width")  # 0, or the width
 _DESCRIBED = layout(Predictor).places["columns.described"].first
 
 
-def fields_digest(record: type[Record]) -> str:
+def fields_digest(record: Any) -> str:
     """Changes with the record's fields. Kernels check no bounds, so they must never meet other fields."""
     fields = [(name, at, field.kind is int, shape) for name, at, field, shape in leaves(record)]
     return hashlib.sha256(repr(fields).encode()).hexdigest()[:16]

@@ -63,7 +63,7 @@ def _grow_levels(state: ModelState) -> None:
     table = state.model.levels
     table.slots[:] = 0
     levels.refill.call(state.words, table.start, held)
-    table.used = np.count_nonzero(table.slots)
+    table.used = int(np.count_nonzero(table.slots))
     member = state.model.nonlinear
     if member.recall.room > (rows := _most_rows(state)):
         _resize_member(state, recalled=rows)
@@ -73,12 +73,13 @@ def _resize_member(state: ModelState, **sizes: int) -> bool:
     """Like `try_resize`, keeping the latest of the recalled rows in their order."""
     recall = state.model.nonlinear.recall
     latest = np.arange(recall.head - min(recall.held, sizes["recalled"]), recall.head)
-    values, errors = recall.values[:, latest], recall.errors[latest]
+    values, targets, errors = recall.values[:, latest], recall.targets[latest], recall.errors[latest]
     if not state.try_resize(**sizes):
         return False
     recall = state.model.nonlinear.recall
     held = recall.held = len(errors)
-    recall.values[:, :held], recall.errors[:held], recall.head = values, errors, held % recall.room
+    recall.values[:, :held], recall.targets[:held], recall.errors[:held] = values, targets, errors
+    recall.head = held % recall.room
     return True
 
 
@@ -87,7 +88,7 @@ def _most_rows(state: ModelState) -> int:
     model = state.model
     inputs = model.nonlinear.inputs.count
     spare = MOST_BYTES - 8 * (model.levels.room + MOST_CELLS) - 4 * KNOTS * inputs - 24 * AXES * GRIDS
-    return max(min(MOST_ROWS, spare // (4 * inputs + 24)), NEIGHBOURS)
+    return max(min(MOST_ROWS, spare // (4 * inputs + 32)), NEIGHBOURS)
 
 
 def _build(state: ModelState) -> None:

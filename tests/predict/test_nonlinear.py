@@ -78,6 +78,20 @@ def test_a_linear_stream_stays_small_and_loses_nothing(seed, noise):
     assert size_of(model) < 24_000
 
 
+@pytest.mark.parametrize("rows", [20, 45, 120])
+def test_replayed_rows_are_no_pattern(rows):
+    X, y = naive.linear_stream(0, rows, 8)
+    model = AdaptiveRegressor()
+    model.learn_many(np.tile(X, (30, 1)), np.tile(y, 30))
+    assert size_of(model) < 24_000
+
+
+def test_a_noiseless_table_of_whole_numbers_is_learnt_although_its_rows_recur():
+    X = np.random.default_rng(0).integers(2, size=(2000, 4))
+    y = 1.0 * (X[:, 0] != X[:, 1])
+    assert mean_square((AdaptiveRegressor().progressive(X, y) - y)[-500:]) < 0.01
+
+
 def test_a_stream_without_features_has_no_room_for_it():
     model = AdaptiveRegressor()
     model.learn_many(None, np.sin(np.arange(5000.0)) ** 3)

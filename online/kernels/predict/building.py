@@ -77,7 +77,7 @@ def _cuts(slope: int, offset: int) -> int:
 
 
 @inline
-def _refined(place: int, rank: int, slope: int, offset: int) -> int:
+def _refined(place: int, rank: Any, slope: int, offset: int) -> int:
     return (place * _cuts(slope, offset) + coordinate(rank, slope, offset)) & (TRIAL_CELLS - 1)
 
 

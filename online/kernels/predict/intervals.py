@@ -49,11 +49,11 @@ class Bands(Record):
     centre: float  # of the predictions
     deviation: float
     misses: float = 0.125  # their running mean, by degrees
-    by_height: Annotated[Vector, HEIGHTS] = 1.0
-    by_hour: Annotated[Vector, HOURS + 1] = 1.0  # the last is for no time
+    by_height: Annotated[Vector, HEIGHTS] = 1.0  # type: ignore[assignment]
+    by_hour: Annotated[Vector, HOURS + 1] = 1.0  # type: ignore[assignment]  # the last is for no time
     studied: Count  # events whose inputs were gathered
     evidence: float
-    by_input: Annotated[Singles, "inputs", BINS] = 1.0
+    by_input: Annotated[Singles, "inputs", BINS] = 1.0  # type: ignore[assignment]
 
 
 @inline

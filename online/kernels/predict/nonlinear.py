@@ -15,7 +15,7 @@ from online.kernels.linear.columns import Columns
 from online.kernels.linear.loss import alpha_loss
 from online.kernels.predict.grids import Grids, correct, look_up, rank_of
 from online.kernels.predict.inputs import Inputs, count_inputs, follow_inputs, gather
-from online.kernels.predict.recall import Recall, keep_row
+from online.kernels.predict.recall import Recall, is_copy, keep_row
 from online.kernels.predict.scout import Scout, finds_pattern, start_round
 
 NOTHING, BUILD, SLEEP = range(3)  # what the member may want of Python
@@ -139,7 +139,9 @@ def _judge(member: Nonlinear, output: float, error: float, alpha: float) -> None
 
 
 @kernel
-def _study(member: Nonlinear, event: Event, error: float, output: float, served: float, alpha: float) -> None:
+def _study(
+    member: Nonlinear, event: Event, target: float, error: float, output: float, served: float, alpha: float
+) -> None:
     size = member.usual_size + TINY
     reach = OUTLIER_SIZES * max(size, member.recent_size)
     error = min(max(error, min(output, 0.0) - reach), max(output, 0.0) + reach)
@@ -152,10 +154,12 @@ def _study(member: Nonlinear, event: Event, error: float, output: float, served:
         if served != 0:  # else a late label's prediction dates from before the grids
             _judge(member, served, error, alpha)
     elif is_scouting(member) and member.age >= member.rest_until:
+        if is_copy(member.recall, event, member.inputs.columns, target):
+            return  # its error would agree with itself, and prove nothing
         pull = error / size / noise_of(error / size, alpha)
         if finds_pattern(member.scout, member.inputs, member.recall, event, pull, size):
             member.wish = BUILD
-    keep_row(member.recall, event, error)
+    keep_row(member.recall, event, target, error)
 
 
 @kernel
@@ -165,7 +169,9 @@ def _rouse(member: Nonlinear) -> None:
 
 
 @inline
-def teach(member: Nonlinear, event: Event, error: float, output: float, served: float, alpha: float) -> None:
+def teach(
+    member: Nonlinear, event: Event, target: float, error: float, output: float, served: float, alpha: float
+) -> None:
     """Learn the linear prediction's error, given the output of `propose` now and when the event was served."""
     size, usual = abs(error), member.usual_size
     if member.age >= FAST_EVENTS and usual > TINY:
@@ -175,7 +181,7 @@ def teach(member: Nonlinear, event: Event, error: float, output: float, served: 
     rate = 1 / SLOW_EVENTS if member.age >= 4 * SLOW_EVENTS else 4 / (member.age + 4)
     member.usual_size += (size + TINY - usual) * rate
     if event.gathered:
-        _study(member, event, error, output, served, alpha)
+        _study(member, event, target, error, output, served, alpha)
     if member.recent_size > RISE * usual and member.age >= member.busy_until and not member.awake:
         _rouse(member)
     member.age += 1

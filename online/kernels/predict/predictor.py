@@ -174,9 +174,8 @@ def _adapt(model: Predictor, event: Event, target: float, effect: float) -> floa
         not long.raised_rank and long.leverage < 1 and abs(target - long.prediction) > 1e-12 * abs(target)
     )
     if member.inputs.count and telling:
-        teach(
-            member, event, target - context[LINEAR], output, served.nonlinear if late else output, model.alpha
-        )
+        served_output = served.nonlinear if late else output
+        teach(member, event, target, target - context[LINEAR], output, served_output, model.alpha)
     admit_inputs(member, model.columns)
     return answer
 
