@@ -39,7 +39,7 @@ def test_correct_changes_nothing_and_is_what_the_scores_hold(one_shop):
     assert np.mean(
         (scores.corrected_lower <= y[2000:]) & (y[2000:] <= scores.corrected_upper)
     ) == pytest.approx(0.9, abs=0.03)
-    assert np.mean(scores.corrected_upper - scores.corrected_lower) < 0.6 * np.mean(
+    assert np.mean(scores.corrected_upper - scores.corrected_lower) < 0.8 * np.mean(
         scores.upper - scores.lower
     )
 

@@ -28,7 +28,7 @@ from online.kernels.detect.incident import (
 )
 from online.kernels.detect.usual import BLOCK, TINY, Usual, clip, forget_usual
 from online.kernels.watch.corrections import LONG, MIDDLE, SHORT, Corrections, forget_corrections, is_material
-from online.kernels.watch.remedy import Remedy, correctable_share, fade_share, forget_remedy
+from online.kernels.watch.remedy import Remedy, correctable_share, forget_remedy, restart_share
 from online.kernels.watch.rise import (
     ERROR,
     EXPECTED,
@@ -54,7 +54,8 @@ GRAVE = 1.75  # times the usual error
 USUAL_EVIDENCE = 100.0  # an unchanged stream often has as much
 TRIED = 24  # events, before it is said whether a correction helps
 CLEAR = 3.0  # standard errors of a rise that the e-detector has shown
-PAGE_CAUTION = 10.0  # a budget of one page a week should seldom be spent, not be spent on average
+LIKELY = 4.5  # standard errors of a rise, from which on the share is measured
+PAGE_CAUTION = 10.0  # a budget of pages should seldom be spent, not be spent on average
 SETTLING = 1504  # events, after which more noise is the new normal
 # Where errors wander anyway, any rise is the new normal after a day and so many events: the first number, or
 # the second times the square of the rise.
@@ -148,7 +149,7 @@ def _report_rise(loss: Loss, alarm: Alarm, version: float, alpha: float) -> None
     rise, episode = loss.rise, loss.incident.current
     stretch = rise.steep if 3 * rise.steep.excess > rise.stretch.excess else rise.stretch  # the truer onset
     sums, events = stretch.sums, stretch.events
-    pages = _has_risen(loss, alarm, max(alarm.false_alert_every, PAGE_CAUTION * alarm.page_every))
+    pages = _has_risen(loss, alarm, PAGE_CAUTION * max(alarm.false_alert_every, alarm.page_every))
     if events < TRIED or (episode.kind and not pages):
         return
     # An alert that fired during this rise, or shortly before it, is about it.
@@ -168,7 +169,7 @@ def _report_rise(loss: Loss, alarm: Alarm, version: float, alpha: float) -> None
         page(alarm, loss.incident)
         raise_level(rise, alarm, loss.error)
         loss.paged_error = loss.error
-        fade_share(loss.remedy, min(events / loss.remedy.events, 1.0))
+        restart_share(loss.remedy, events)
 
 
 @kernel
@@ -289,6 +290,8 @@ def decide(
         _begin(loss, alarm, EXCESS_LOSS, version, loss.rise.stretch)
     if not rise.stretch.events and rise.level == 1:
         loss.old_evidence, loss.old_marks = loss.evidence.level + loss.evidence.noise, segments.marks
+    if high and rise.stretch.events >= TRIED and prominence(rise, rise.stretch) > LIKELY:
+        restart_share(loss.remedy, max(rise.stretch.events, YOUNG // 4))
     if high and _has_risen(loss, alarm, alarm.false_alert_every):
         _report_rise(loss, alarm, version, alpha)
     if (

@@ -167,6 +167,15 @@ def fade_share(remedy: Remedy, keep: float) -> None:
     remedy.events, remedy.loss, remedy.gain = keep * remedy.events, keep * remedy.loss, keep * remedy.gain
 
 
+@inline
+def restart_share(remedy: Remedy, events: int) -> None:
+    """Let the past count for so many events at most."""
+    keep = min(events / remedy.events, 1.0)
+    fade_share(remedy, keep)
+    for at in range(0, PROPOSED, LANES):
+        store(remedy.gains, at, keep * load(remedy.gains, at))
+
+
 @kernel
 def correctable_share(remedy: Remedy) -> float:
     """NaN until there is one."""

@@ -40,6 +40,7 @@ def seed(watch: Watch, old: Old) -> None:
     remedy.loss = remedy.events * corrections.losses[LONG]
     remedy.gains[:] = corrections.gains[LONG] * LEADER_MEMORY
     remedy.gain = share * remedy.loss
+    loss.version = old["versions.current"]
     for alert in old.extras.get("alerts", ()):
         if alert["end"] is None and alert["kind"] != "spike":
             _inherit(loss, alert, stream.model.alpha, old["alarm.episode.age"])
