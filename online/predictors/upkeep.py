@@ -114,7 +114,8 @@ def _build(state: ModelState) -> None:
     site.random = member.age
     ranks = np.empty(values.shape, np.uint8)
     building.build.call(state.words, site.words, values, ranks, errors / member.unit)
-    member.awake, member.next_build, recall.fresh = 1, due, fresh
+    member.built_at = recall.fresh = fresh
+    member.awake, member.next_build, member.account.least_left = 1, due, 0.0
 
 
 def _sleep(state: ModelState) -> None:

@@ -53,6 +53,15 @@ def test_it_follows_a_change_of_shape():
     assert mean_square((AdaptiveRegressor().progressive(X, y) - mean)[8500:]) < 0.4
 
 
+def test_it_keeps_up_with_a_target_that_grows():
+    X, y, mean = bent(30_000)
+    grown = (mean + 8) * np.exp(np.arange(len(y)) / 30_000)
+    assert (
+        mean_square((AdaptiveRegressor().progressive(X, grown + y - mean) - grown)[-10_000:])
+        < 0.05 * grown[-10_000:].var()
+    )
+
+
 def test_it_wakes_after_a_long_linear_past_and_gives_its_memory_back():
     X, y, mean = bent(40_000)
     linear = y - mean + X[:, 3]

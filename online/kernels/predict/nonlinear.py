@@ -42,6 +42,7 @@ class Account(Record):
     periods: Count
     loss: float  # means over the last periods
     gain: float
+    least_left: float  # the least that loss less gain has been since the grids were built
 
 
 class Nonlinear(Record):
@@ -52,7 +53,8 @@ class Nonlinear(Record):
     wanted_until: Count  # intervals that depend on the inputs need them at every event
     rest_until: Count
     naps: Count
-    next_build: Count  # in fresh rows
+    built_at: Count  # both in fresh rows
+    next_build: Count
     ranked: Annotated[int, Size("ranked")]  # the inputs that the grids were built on
     usual_size: float  # of the linear prediction's error
     recent_size: float
@@ -118,8 +120,12 @@ def _close_period(member: Nonlinear) -> None:
     rate = max(1 / account.periods, 1 / PERIODS)
     account.loss += rate * (loss - account.loss)
     account.gain += rate * (gain - account.gain)
+    left = account.loss - account.gain
+    account.least_left = min(account.least_left or left, left)
     if account.periods >= PERIODS // 2 and account.gain <= LEAST_SHARE * account.loss:
         member.wish = SLEEP
+    elif left > 1.5 * account.least_left:  # the stream has crept away, so rebuild as soon as all rows are new
+        member.next_build = min(member.next_build, member.built_at + member.recall.room)
 
 
 @inline
