@@ -89,12 +89,17 @@ def _seed_season(detector: Detector, clock: Clock, old: Old, bare: bool) -> None
     for slot, value in zip(slots.tolist(), values.tolist(), strict=True):
         if (slot + 1) * DAY / ring.per_day > clock.first:
             write(ring, slot, value)
-    season.scored, season.weights[:], season.sizes[:] = ring.per_day, (0.0, 0.0, 0.0, 1.0), abs(values).mean()
-    season.errors[:] = (detector.reach / 3) ** 1.5 + np.array(
+    candidates = season.candidates
+    candidates.scored, candidates.weights[:], candidates.sizes[:] = (
+        ring.per_day,
+        (0.0, 0.0, 0.0, 1.0),
+        abs(values).mean(),
+    )
+    candidates.errors[:] = (detector.reach / 3) ** 1.5 + np.array(
         [np.mean(abs(values - values.mean()) ** 1.5), 0, 0, 0]
     )
-    season.shown = 1
-    season.jerks[:] = season.errors[1]
+    detector.seasoned = 1
+    candidates.jerks[:] = candidates.errors[1]
     detector.blurred_until = clock.last + (SEEDED_DAYS + 1) * DAY
     if bare and values.min() > 0:  # an earlier outage is no part of the usual range
         detector.low = max(detector.low, values.min() / 2)

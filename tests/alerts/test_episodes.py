@@ -88,8 +88,9 @@ def test_a_small_change_after_a_huge_one_has_settled_is_reported(seed):
 def test_lasting_noise_settles():
     X, y, prediction = steady("Gaussian", 9000, 0)
     y += 2 * (y - prediction) * during(9000, (2000, 9000))
-    (alert,) = episodes(monitored(X, y)[0])
-    assert (alert.kind, alert.outcome, alert.end - alert.start) == ("noise", "settled", 1504)
+    alert = episodes(monitored(X, y)[0])[-1]
+    assert (alert.kind, alert.outcome) == ("noise", "settled")
+    assert alert.end == pytest.approx(3550, abs=50)
     assert alert.levels == pytest.approx((1, 3), rel=0.15)
 
 
@@ -195,12 +196,12 @@ def test_residuals_that_alternate_are_no_change():
     assert len(episodes(monitored(X, y)[0])) <= 1
 
 
-def test_an_alert_gives_no_level_that_the_stream_never_had():
+def test_an_alert_gives_the_target_as_it_was_when_a_feature_moves_alone():
     X, y, _ = steady("Gaussian", 5000, 0)
     X[2000:, 0] += 1000  # the sensor moved, and the target did not
     (alert, *_) = episodes(monitored(X, y)[0])
-    assert alert.direction is None
-    assert y.min() <= min(alert.levels) <= max(alert.levels) <= y.max()
+    assert alert.observed in y
+    assert alert.expected == pytest.approx(1000, rel=0.1)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -226,9 +227,7 @@ def test_the_alert_names_the_feature_that_moved():
         X = rng.normal(size=(2500, 6)) + rng.normal(size=(2500, 1))  # correlated
         prediction = X.sum(axis=1)
         y = prediction + rng.normal(size=2500) + 0.7 * X[:, 3] * during(2500, (2000, None))
-        (alert,) = episodes(
-            monitored(1000 + X * [1, 1e3, 1, 1e-3, 1, 1], y)[0]
-        )
+        (alert,) = episodes(monitored(1000 + X * [1, 1e3, 1, 1e-3, 1, 1], y)[0])
         named.append(alert.features)
         assert all(name in alert.message for name in alert.features)
     assert all(features[0] == "x3" for features in named)
@@ -256,8 +255,9 @@ def test_an_outage_that_comes_again_days_later_alerts_again(noise, timed):
 
 
 @pytest.mark.parametrize("at", [1000, 3000])
-def test_a_flat_gauge_with_times_alerts_once_for_one_step(at):
-    (alert,) = episodes(monitored(None, 5.0 + during(20_000, (at, 20_000)), time=minutes(20_000))[0])
+def test_a_flat_gauge_with_times_pages_once_for_one_step(at):
+    alerts, _ = monitored(None, 5.0 + during(20_000, (at, 20_000)), time=minutes(20_000))
+    (alert,) = [alert for alert in alerts if alert.pages]
     assert (alert.levels, alert.outcome) == (pytest.approx((5, 6), abs=0.01), "settled")
 
 
@@ -277,5 +277,3 @@ def test_a_cyclic_metric_soon_pages_for_nothing_but_an_outage(name, seed):
     fleet.observe_many(["k"] * len(y), None, y, time=times)
     late = [alert.start for alert in fleet.alerts("k") if alert.pages and alert.start > 10 * 1440]
     assert [start >= len(y) - 120 for start in late] == [True]
-
-

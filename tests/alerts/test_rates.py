@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks import incidents
 from benchmarks.alert_peers import episodes, monitored
 from benchmarks.alert_streams import CHANGE_AT, CHANGES, NOISES, changing, steady
-from benchmarks.alerts_real import Bikes, f1, metric_files, score_incidents
-
 
 
 @pytest.mark.parametrize("noise", NOISES)
@@ -49,9 +48,7 @@ def test_changes_are_found_soon_and_named_rightly(change, most):
     firsts = []
     for seed in range(20):
         X, y, prediction = changing(change, seed)
-        firsts.append(
-            next(a for a in monitored(X, y)[0] if a.start >= CHANGE_AT)
-        )
+        firsts.append(next(a for a in monitored(X, y)[0] if a.start >= CHANGE_AT))
     assert np.median([alert.start for alert in firsts]) - CHANGE_AT < most
     assert sum(alert.kind == CHANGES[change][0] for alert in firsts) >= 18
 
@@ -65,11 +62,9 @@ def test_shuffled_real_streams_are_quiet(data_dir):
     assert false <= 1
 
 
-def test_real_incidents(data_dir):
-    score = Counter()
-    for values, times, windows in metric_files(data_dir):
-        starts = [alert.start for alert in monitored(None, values, time=times)[0]]
-        score += score_incidents(starts, windows, len(values))
-    assert f1(score) >= 0.5
-
-
+@pytest.mark.parametrize(("name", "least"), [("aiops", 0.65), ("wsd", 0.75), ("microsoft", 0.45)])
+def test_real_incidents_are_found(data_dir, name, least):
+    found = sum(
+        (incidents.ours(series)[0] for series in incidents.series_of(data_dir, name, True)), Counter()
+    )
+    assert incidents.f1(found) >= least

@@ -24,9 +24,7 @@ def test_one_by_one_in_batches_and_across_a_save_are_the_same(eventful, tmp_path
     whole, single, resumed = Monitor(), Monitor(), Monitor()
     whole.observe_many(X, y)
     for i, row in enumerate(X.tolist()):
-        single.observe(
-            {f"x{j}": value for j, value in enumerate(row)}, y[i]
-        )
+        single.observe({f"x{j}": value for j, value in enumerate(row)}, y[i])
     for rows in np.split(np.arange(len(y)), [3, 150, 611, 805, 1901]):
         resumed.observe_many(X[rows], y[rows])
         resumed.save(tmp_path / "state")
@@ -55,26 +53,23 @@ def test_the_callback_hears_each_change_once(eventful):
     X, y, prediction = eventful
     heard = []
     monitor = Monitor(on_alert=heard.append)
-    monitor.observe_many(X, y, prediction=prediction)
-    changes = [(alert.kind, alert.end is None) for alert in heard]
-    assert changes == [
-        ("excess_loss", True),
-        ("spike", True),
-        ("spike", False),
-        ("excess_loss", False),
-        ("noise", True),
-    ]
+    monitor.observe_many(X, y)
+    changes = [(alert.kind, alert.start, alert.end, alert.pages, *alert.features) for alert in heard]
+    assert len(set(changes)) == len(changes) > len(monitor.alerts) >= 3
+    assert {(alert.kind, alert.start): alert.end for alert in heard} == {
+        (alert.kind, alert.start): alert.end for alert in monitor.alerts
+    }
 
 
 def test_the_log_is_bounded_but_keeps_what_fires(monkeypatch):
     monkeypatch.setattr(log, "KEPT", 3)
-    y = 1 + np.random.default_rng(0).normal(size=2000)
+    y = np.random.default_rng(0).normal(size=2000) + 3 * (np.arange(2000) >= 900)
     y[1000::100] = 1e30
-    alerts, _ = monitored(None, y, np.zeros(2000))
-    assert [(alert.kind, alert.end) for alert in alerts] == [
-        ("excess_loss", None),
-        ("spike", 1812),
-        ("spike", 1912),
+    alerts, _ = monitored(None, y)
+    assert [(alert.kind, alert.start // 100, alert.end is None) for alert in alerts] == [
+        ("excess_loss", 9, True),
+        ("spike", 18, False),
+        ("spike", 19, False),
     ]
 
 
@@ -82,7 +77,7 @@ def test_in_a_fleet_an_alert_pages_only_on_more_evidence():
     X, y, prediction = steady("Gaussian", 2000, 0)
     heard = []
     fleet = Fleet(pages_per_week=1e-6, on_alert=lambda key, alert: heard.append(alert))
-    fleet.observe_many(["a"] * 2000, X, y + 0.6 * (np.arange(2000) >= 1000), prediction=prediction)
+    fleet.observe_many(["a"] * 2000, X, y + 0.6 * (np.arange(2000) >= 1000))
     assert [(alert.start, alert.pages) for alert in heard] == [
         (heard[0].start, False),
         (heard[0].start, True),

@@ -1,44 +1,31 @@
 """Takes an event through the five stages."""
 
-from math import inf, isnan, log10, nan, sqrt
+from math import inf, isnan, nan, sqrt
 
 from online.kernels.clock import DAY, Clock, local
 from online.kernels.compiler.jit import inline, kernel
+from online.kernels.detect import departure as gauges
 from online.kernels.detect.baseline import fit_row, learn_row, whitener
-from online.kernels.detect.course import JUMP, NOISIER, SLOPES
-from online.kernels.detect.departure import (
-    BRIEF,
-    EVENT,
-    LEARNT,
-    choose_band,
-    even_out,
-    follow_steps,
-    forget_levels,
-    forget_scales,
-    loosen_scales,
-    measure,
-    revise_levels,
-    widen,
-)
+from online.kernels.detect.candidates import FLAT
+from online.kernels.detect.course import JUMP, NOISIER, SLOPES, TRAIL
+from online.kernels.detect.departure import BRIEF, EVENT, LEARNT, RECENT, follow_steps, forget_levels
 from online.kernels.detect.detector import TAUGHT, Detector, settle
 from online.kernels.detect.expectation import excuse, expect, follow, increase, is_counter
 from online.kernels.detect.incident import Alarm
 from online.kernels.detect.lasting import forget_wandering, review, weigh
-from online.kernels.detect.onset import remember
 from online.kernels.detect.pursuit import look_for_departure, pursue
-from online.kernels.detect.season import FLAT, start
+from online.kernels.detect.season import days_scored, start
 from online.kernels.detect.spikes import age_spike, look_for_spike
-from online.kernels.detect.surprise import ALERT, judge
+from online.kernels.detect.surprise import judge
 from online.kernels.detect.usual import BLOCK, FAR, TINY
 from online.kernels.linear.columns import WARMUP_EVENTS
 from online.kernels.predict.lags import Lags, added_columns
 from online.kernels.predict.predictor import Predictor
 
-WARM_DAYS, WARM_EVENTS = 3.0, 48  # enough to judge a slow stream by, before the usual warm-up is over
-RANGING, GUARDED, GUARD = 8, 96, 3.0  # first events, and so many of their ranges
+WARM_SECONDS, WARM_EVENTS = 3 * DAY, 48  # enough to judge a slow stream by, before the usual warm-up is over
+FEW, GUARDED, GUARD = 8, 96, 3.0  # first events, and so many of their ranges
 BRISK = 20.0  # seconds between events, under which a daily cycle is too slow to pass for a change
-SELDOM = 60 * DAY
-ROUNDING = 1e-12  # of a target
+ROUNDING, FADING = 1e-12, 0.9999  # of the largest recent target
 BLUR = 0.005  # of what the season adds: no median of a few days is finer
 
 
@@ -52,29 +39,24 @@ def _passes_over(detector: Detector, value: float) -> bool:
     if detector.seen > GUARDED:
         return False
     low, high = (detector.low, detector.high) if detector.seen > 1 else (value, value)
-    stray = detector.seen > RANGING and max(low - value, value - high) > GUARD * (high - low) > 0
+    stray = detector.seen > FEW and max(low - value, value - high) > GUARD * (high - low) > 0
     detector.strays = detector.strays + 1 if stray else 0
-    if stray and detector.strays < TAUGHT:
-        return True
-    detector.low, detector.high = min(low, value), max(high, value)
-    return detector.seen <= RANGING
+    if not 0 < detector.strays < TAUGHT:
+        detector.low, detector.high = min(low, value), max(high, value)
+    return detector.seen <= FEW or 0 < detector.strays < TAUGHT
 
 
 @kernel
 def _change_kind(detector: Detector, alarm: Alarm, clock: Clock, y: float) -> None:
     """The stream has proved to be a counter, or not to be one."""
-    expectation = detector.expectation
+    expectation, season = detector.expectation, detector.expectation.season
     expectation.counter, expectation.lowest = 1 - expectation.counter, inf
-    settle(detector, alarm)
-    forget_scales(detector.departure)
-    detector.ready, detector.seen, detector.previous = 0, 0, nan
-    if expectation.season.ring.per_day:
-        start(
-            expectation.season,
-            clock.step,
-            local(clock, clock.last),
-            y - expectation.last * expectation.counter,
-        )
+    settle(detector, alarm, clock, nan)
+    gauges.loosen_scales(detector.departure, 0.0)
+    forget_levels(detector.departure)
+    detector.ready, detector.seen, detector.latest = 0, 0, nan
+    if season.ring.per_day:
+        start(season, clock.step, local(clock, clock.last), y - expectation.last * expectation.counter)
 
 
 @inline
@@ -84,160 +66,148 @@ def _is_held(detector: Detector) -> bool:
 
 
 @inline
-def _is_cyclic(detector: Detector, clock: Clock) -> bool:
-    """A season is never known exactly, and may be yet to show. Nor does a mean show one in a stream of zeros."""
-    season, departure = detector.expectation.season, detector.departure
-    unseen = season.scored < season.ring.per_day and clock.step >= BRISK
-    shown = season.weights[FLAT] < 0.5 or departure.ties[departure.band] > 0.5
-    return detector.expectation.seasonal == 1 and (unseen or shown)
-
-
-@inline
-def _rounding(detector: Detector, y: float) -> float:
-    detector.magnitude = max(abs(y), detector.magnitude * (1 - 1e-4))
+def _rounding(detector: Detector) -> float:
+    detector.magnitude = max(abs(detector.value), FADING * detector.magnitude)
     return ROUNDING * detector.magnitude + TINY
 
 
 @inline
 def _gauge(detector: Detector, alarm: Alarm, clock: Clock, residual: float, blur: float) -> bool:
     """Stages 2 and 3. Returns True if some gauge is rare."""
-    departure, course, surprise = detector.departure, detector.course, detector.surprise
-    held, at_edge = _is_held(detector), detector.expectation.at_edge
-    if at_edge and not held:
-        forget_levels(departure)
-    learning = not at_edge and (not held or course.cause in (NOISIER, SLOPES))
-    gauges = measure(
+    departure, course, surprise, held = (
+        detector.departure,
+        detector.course,
+        detector.surprise,
+        _is_held(detector),
+    )
+    learning = not detector.expectation.at_edge and (not held or course.cause in (NOISIER, SLOPES))
+    found = gauges.measure(
         departure, residual, blur, detector.expectation.season.dissent, learning, not detector.ready
     )
     rare = judge(
-        surprise, gauges, departure.count > 2 * RANGING and not (held and course.off >= TAUGHT), not held
+        surprise, found, clock.step, departure.count > 2 * FEW and not (held and course.off >= TAUGHT), held
     )
     # Single events scatter about a mean of a few, which has a range of its own.
     detector.reach = (
         surprise.rare[BRIEF] * departure.scale[BRIEF] + surprise.common[EVENT] * departure.scale[EVENT]
     )
     if not detector.ready:
-        events = detector.seen
-        detector.ready = events >= WARMUP_EVENTS or (
-            events >= WARM_EVENTS and events * clock.gap >= WARM_DAYS * DAY
+        detector.ready = detector.seen >= max(
+            min(WARM_SECONDS / (clock.gap + TINY), WARMUP_EVENTS), WARM_EVENTS
         )
-    if detector.ready and not detector.ready_at:
-        detector.ready_at = alarm.number
-    if rare:
-        surprise.bonus = max(ALERT - log10(SELDOM / clock.step), 0.0) if clock.step else 0.0
+        detector.ready_at = detector.ready_at or alarm.number * detector.ready
     return rare
 
 
 @inline
+def _follow_season(detector: Detector, expected: float) -> None:
+    """Tell the later stages what the season has changed."""
+    departure, season = detector.departure, detector.expectation.season
+    gauges.choose_band(departure, expected)
+    if detector.expectation.at_edge and not _is_held(detector):
+        forget_levels(departure)
+    elif season.revision:
+        gauges.revise_levels(departure, season.revision)
+    if not detector.seasoned and season.candidates.weights[FLAT] == 0:  # errors are far smaller from now on
+        detector.seasoned = 1
+        gauges.loosen_scales(departure, RECENT)
+        forget_wandering(detector.lasting)
+
+
+@inline
+def _is_cyclic(detector: Detector, clock: Clock) -> bool:
+    """A season is never known exactly, and may be yet to show. Nor does a median show one in a stream of zeros."""
+    season, departure = detector.expectation.season, detector.departure
+    shown = season.candidates.weights[FLAT] < 0.5 or departure.ties[departure.band] > 0.5
+    return detector.expectation.seasonal == 1 and (shown or (days_scored(season) < 1 and clock.step >= BRISK))
+
+
+@inline
 def assess(
-    detector: Detector,
-    alarm: Alarm,
-    clock: Clock,
-    model: Predictor,
-    lags: Lags,
-    y: float,
-    time: float,
+    detector: Detector, alarm: Alarm, clock: Clock, model: Predictor, lags: Lags, y: float, time: float
 ) -> None:
     """Take in a predicted stream's event, which `model` has learnt. `time` is trusted, or NaN."""
     expectation, departure, course = detector.expectation, detector.departure, detector.course
-    baseline, lasting, held = detector.baseline, detector.lasting, _is_held(detector)
-    width = model.columns.width - added_columns(lags)
-    fitted = width > 1
-    detector.value = y
+    baseline, width = detector.baseline, model.columns.width - added_columns(lags)
+    detector.value = value = y
     age_spike(detector, alarm, clock)
 
     # Stage 1. The level and the season explain the `value` that is left of the target.
-    value = y
-    if not fitted:
+    if width <= 1:
         if is_counter(expectation, y) != (expectation.counter == 1):
             _change_kind(detector, alarm, clock, y)
-        value = increase(expectation, clock, y) if expectation.counter else y
-    expectation.last = y
+        value, expectation.last = increase(expectation, clock, y) if expectation.counter else y, y
     if isnan(value) or _passes_over(detector, value) or (expectation.seasonal and not isnan(clock.doubtful)):
         return
-    if fitted:
+    if width > 1:
         value = y - fit_row(baseline, model, lags, y)
-        if baseline.weight < 2 * baseline.fit.rank + RANGING and not alarm.ignoring:
-            learn_row(baseline, model, lags, value, inf)
-            return
-    if expectation.count == 0:
-        expectation.level = value
-    usual = departure.usual
-    limit = LEARNT * usual if departure.count > RANGING else inf
-    expectation.season.frozen = held and course.cause == JUMP
-    expected = expect(expectation, clock, time, usual, limit, held)
+        if baseline.weight < 2 * baseline.fit.rank + FEW and not alarm.ignoring:
+            return learn_row(baseline, model, lags, value, inf)
+    expectation.level = expectation.level if expectation.count else value
+    limit, held = LEARNT * departure.usual if departure.count > FEW else inf, _is_held(detector)
+    expected = expect(expectation, clock, time, departure.usual, limit, held * (1 + (course.cause == JUMP)))
     detector.expected = y - value + expected + (course.before if course.cause else departure.levels[BRIEF])
     if alarm.ignoring:
-        forget_levels(departure)
-        return
-    residual = value - excuse(expectation, clock, value, expected)
-    if fitted and baseline.leverage:
-        residual /= sqrt(1 + baseline.leverage)
-    rounding = blur = _rounding(detector, y) + ROUNDING * baseline.size
+        return forget_levels(departure)
+    residual, blur = value - expected, 0.0
     if expectation.seasonal:
-        choose_band(departure, value - residual if expectation.at_edge else expected)
-        if expectation.season.revision:
-            revise_levels(departure, expectation.season.revision)
-        if (
-            expectation.season.weights[FLAT] == 0 and not expectation.season.shown
-        ):  # errors are far smaller from now
-            expectation.season.shown = 1
-            loosen_scales(departure)
-            forget_wandering(lasting)
-        if departure.weights[departure.band] < WARMUP_EVENTS:
-            even_out(departure)
-        blur += BLUR * min(abs(expected - expectation.level), abs(y - value + expected))
+        residual = value - excuse(expectation, clock, value, expected)
+        blur = BLUR * min(abs(expected - expectation.level), abs(y - value + expected))
+        _follow_season(detector, value - residual)
+    if baseline.leverage:
+        residual /= sqrt(1 + baseline.leverage)
 
-    step, level = abs(value - detector.previous), departure.levels[EVENT]
-    growth = abs(residual - course.before) - abs(
-        detector.trail.residuals[detector.trail.latest] - course.before
+    # Stages 2 and 3.
+    rounding, step, level = (
+        _rounding(detector) + ROUNDING * baseline.size,
+        abs(value - detector.latest),
+        departure.levels[EVENT],
     )
-    detector.previous, detector.still = value, detector.still + 1 if step <= rounding else 0
-    detector.away = 0 if value == detector.rest else detector.away + 1
-    remember(detector.trail, residual, alarm.time)
-    rare, cause = _gauge(detector, alarm, clock, residual, blur), 0
-    if True:
-        fit, weight = whitener(baseline, model, lags)
-        evened = (
-            residual
-            * departure.hush
-            / max(1.0, (2 * blur + expectation.season.dissent) / departure.scale[EVENT])
-            if abs(residual) > rounding
-            else 0.0
-        )
-        weigh(lasting, evened, departure.quantum, fit, width, weight)
-        if lasting.count % BLOCK == 0:
-            cause = review(lasting, alarm, fit, width, weight, held, _is_cyclic(detector, clock))
+    detector.latest, detector.still = value, (detector.still + 1) * (step <= rounding)
+    detector.away, course.latest = (
+        (detector.away + 1) * (value != detector.rest),
+        (course.latest + 1) & (TRAIL - 1),
+    )
+    course.residuals[course.latest], course.times[course.latest] = residual, alarm.time
+    rare, cause = _gauge(detector, alarm, clock, residual, blur + rounding), 0
+    evened, (fit, weight) = residual * (abs(residual) > rounding), whitener(baseline, model, lags)
+    if expectation.seasonal:
+        evened *= departure.hush / max(1.0, (2 * blur + expectation.season.dissent) / departure.scale[EVENT])
+    weigh(detector.lasting, evened, departure.quantum, fit, width, weight)
+    if detector.lasting.count % BLOCK == 0:
+        cause = review(detector.lasting, alarm, fit, width, weight, held, _is_cyclic(detector, clock))
 
-    if departure.count > 3 * RANGING:
+    # Stages 4 and 5.
+    if departure.count > TAUGHT * FEW:
         look_for_departure(detector, alarm, clock, rare, cause)
         if rare and detector.ready:
-            look_for_spike(detector, alarm, residual - level, growth)
+            look_for_spike(detector, alarm, y - (residual - level))
         if course.cause:
             pursue(detector, alarm, clock, residual)
 
     if not course.cause and not isnan(step):
-        follow_steps(departure, step if step > rounding else 0.0)
-        detector.lately += (value - detector.lately) / RANGING
-        detector.rest = value if detector.still > RANGING else detector.rest
-    elif course.off > TAUGHT and not expectation.at_edge:
-        widen(departure, abs(growth))
+        follow_steps(departure, step * (step > rounding))
+        detector.lately += (value - detector.lately) / FEW
+        detector.rest = value if detector.still > FEW else detector.rest
     follow(expectation, clock, value, limit, _is_held(detector))
-    if fitted and not _is_held(detector):
+    if width > 1 and not _is_held(detector):
         learn_row(baseline, model, lags, value - expected, FAR / LEARNT * limit)
 
 
 @inline
 def assess_watched(detector: Detector, alarm: Alarm, clock: Clock, y: float, prediction: float) -> None:
     """Of a watched model's errors only spikes are judged here."""
-    departure, error = detector.departure, y - prediction
-    detector.value, detector.expected = y, prediction
+    detector.value, detector.expected, error = y, prediction, y - prediction
     age_spike(detector, alarm, clock)
     if alarm.ignoring or _passes_over(detector, error):
         return
-    rounding, level, step = _rounding(detector, y), departure.levels[EVENT], abs(error - detector.previous)
+    rounding, level, step = (
+        _rounding(detector),
+        detector.departure.levels[EVENT],
+        abs(error - detector.latest),
+    )
     if _gauge(detector, alarm, clock, error, rounding) and detector.ready and abs(error) > abs(level):
-        look_for_spike(detector, alarm, error - level, 0.0)
+        look_for_spike(detector, alarm, prediction)
     if not (detector.spike.current.kind or isnan(step)):
-        follow_steps(departure, step if step > rounding else 0.0)
-    detector.previous = error
+        follow_steps(detector.departure, step * (step > rounding))
+    detector.latest = error

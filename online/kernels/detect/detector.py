@@ -1,20 +1,19 @@
 """The state of all five stages, and the changes to it that cut across them."""
 
-from math import floor, inf, nan, sqrt
+from math import floor, inf, isnan, nan, sqrt
 from typing import Annotated
 
 from online.kernels.clock import Clock, local
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.compiler.records import Count, Flag, If, Record
 from online.kernels.detect.baseline import Baseline, loosen
-from online.kernels.detect.course import JUMP, NOISIER, TAKING_SHAPE, Course
-from online.kernels.detect.departure import Departure, follow_steps, forget_levels, loosen_scales
+from online.kernels.detect.candidates import forget_candidates
+from online.kernels.detect.course import JUMP, NOISIER, TRAIL, Course
+from online.kernels.detect.departure import RECENT, Departure, follow_steps, forget_levels, loosen_scales
 from online.kernels.detect.expectation import Expectation
 from online.kernels.detect.incident import SETTLED, Alarm, Incident, finish
 from online.kernels.detect.lasting import Lasting, forget_change, forget_wandering
-from online.kernels.detect.onset import Trail
 from online.kernels.detect.ring import clear
-from online.kernels.detect.season import forget_levels as forget_season_levels
 from online.kernels.detect.season import position_of
 from online.kernels.detect.surprise import Surprise
 from online.kernels.watch.corrections import MIDDLE
@@ -29,15 +28,16 @@ class Detector(Record):
     strays: Count  # in a row, far outside it
     ready: Flag
     ready_at: int  # the first event that could alert
+    seasoned: Flag  # 1 once a season has done far better than none
     blurred_until: float = -inf  # the season is rough until then, as it was made from hourly means
+    magnitude: float  # of the targets, which sets their rounding
 
     # What is judged: a target, a counter's increase, or a target less what its features or its model say.
-    previous: float = nan
-    still: Count  # ties in a row
+    latest: float = nan
     lately: float  # its running mean, outside departures
-    away: Count  # events since then
-    magnitude: float  # of the targets, which sets their rounding
-    rest: float  # its value at the last tie outside a departure
+    still: Count  # ties in a row
+    rest: float  # where it last stood still, outside departures
+    away: Count  # events since it was there
 
     # The latest event, on the user's graph.
     value: float = nan
@@ -50,7 +50,6 @@ class Detector(Record):
     spike_calm: Count
     departure: Departure
     surprise: Surprise
-    trail: Trail
     lasting: Annotated[Lasting, If("predicting")]
     baseline: Annotated[Baseline, If("predicting")]
     expectation: Expectation
@@ -72,21 +71,23 @@ def close(detector: Detector, alarm: Alarm, outcome: int) -> None:
     finish(alarm, detector.incident, outcome, after)
     if course.off > TAUGHT:
         forget_levels(departure)
-    if course.off > TAUGHT and (
-        course.cause != JUMP or abs(course.mean) > course.spread or course.off > 4 * TAKING_SHAPE
-    ):
-        forget_change(detector.lasting, detector.baseline.columns.width)
+        # Short jumps of either sign may be more noise, of which the evidence must add up.
+        if course.cause != JUMP or abs(course.mean) > course.spread or course.off > TRAIL:
+            forget_change(detector.lasting, detector.baseline.columns.width)
     course.cause = 0
 
 
 @kernel
-def settle(detector: Detector, alarm: Alarm) -> None:
-    """Learn the stream as it is now."""
+def settle(detector: Detector, alarm: Alarm, clock: Clock, since: float) -> None:
+    """Learn the stream as it is now. What came before the time `since` no longer says what to expect."""
+    season = detector.expectation.season
     close(detector, alarm, SETTLED)
+    if season.ring.per_day and not isnan(since):
+        season.ring.oldest = floor(position_of(season, local(clock, since))) + 1
     detector.expectation.count = 0
-    loosen_scales(detector.departure)
+    loosen_scales(detector.departure, RECENT)
     forget_wandering(detector.lasting)
-    forget_season_levels(detector.expectation.season)
+    forget_candidates(season.candidates)
     loosen(detector.baseline)
 
 
@@ -95,8 +96,10 @@ def unlearn(detector: Detector, clock: Clock, start: float, end: float) -> None:
     """Take a past period out of the season."""
     season = detector.expectation.season
     if season.ring.per_day:
-        first = floor(position_of(season, local(clock, start)))
-        last = floor(position_of(season, local(clock, end - 1)))
+        first, last = (
+            floor(position_of(season, local(clock, start))),
+            floor(position_of(season, local(clock, end - 1))),
+        )
         clear(season.ring, first, last)
         if first <= season.slot <= last:
             season.sum = season.count = season.phase_sum = 0.0

@@ -2,13 +2,11 @@
 
 from online.kernels.clock import Clock
 from online.kernels.compiler.jit import inline, kernel
-from online.kernels.detect.course import SPIKE_EVENTS, TAKING_SHAPE, WORSE_SPREADS, is_brief
+from online.kernels.detect.course import SPIKE_EVENTS, TAKING_SHAPE, TRAIL, WORSE_SPREADS, is_brief
 from online.kernels.detect.departure import EVENT
 from online.kernels.detect.detector import TAUGHT, Detector, matters
 from online.kernels.detect.incident import RECOVERED, SPIKE, Alarm, begin, finish, note
-from online.kernels.detect.surprise import stands_out
-
-SPIKY = 4.0
+from online.kernels.detect.surprise import SPIKY, outlier_bar
 
 
 @kernel
@@ -21,30 +19,18 @@ def raise_spike(detector: Detector, alarm: Alarm, y: float, expected: float) -> 
 
 
 @kernel
-def look_for_spike(detector: Detector, alarm: Alarm, gap: float, growth: float) -> None:
-    """`gap` is the event's distance from the level just before it.
-
-    During an incident only a leap counts: the `growth` of its gap since the event before.
-    """
-    course, surprise = detector.course, detector.surprise
-    calm = not course.cause or (
-        course.off <= TAUGHT and not detector.incident.current.kind and not course.reset
-    )
-    leap = (
-        abs(gap) if calm else max(growth - WORSE_SPREADS * course.spread, 0.0) * (course.age > TAKING_SHAPE)
-    )
-    far = abs(surprise.decades[EVENT]) > SPIKY and stands_out(
-        surprise, leap / detector.departure.scale[EVENT]
-    )
-    if far:
-        raise_spike(
-            detector,
-            alarm,
-            detector.value,
-            detector.expected
-            if detector.course.cause == 0 and not detector.trail.count
-            else detector.value - gap,
-        )
+def look_for_spike(detector: Detector, alarm: Alarm, expected: float) -> None:
+    """During an incident only a leap counts: a gap far larger than that of the event before."""
+    course, surprise, leap = detector.course, detector.surprise, abs(detector.value - expected)
+    if course.cause and (course.off > TAUGHT or detector.incident.current.kind or course.reset):
+        gap, earlier = course.residuals[course.latest], course.residuals[(course.latest - 1) % TRAIL]
+        leap = abs(gap - course.before) - abs(earlier - course.before) - WORSE_SPREADS * course.spread
+        leap *= course.age > TAKING_SHAPE
+    if (
+        abs(surprise.decades[EVENT]) > SPIKY
+        and leap > outlier_bar(surprise, EVENT) * detector.departure.scale[EVENT]
+    ):
+        raise_spike(detector, alarm, detector.value, expected)
 
 
 @inline
