@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from online.cli.loop import Notice, Sink
-from online.cli.wording import counted
 from online.sources.base import Batch
 from online.tracking.alerts.model import Alert
 from online.tracking.alerts.wording import moment
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.fleet.overview import overview
 from online.tracking.report.verdict import worth_telling
+from online.tracking.report.words import counted
 from online.tracking.tracker import Scores
 
 KEPT_ALERTS = 10_000

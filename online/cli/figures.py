@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from online.cli.wording import counted, figure, share, table
+from online.cli.wording import figure, share, table
 from online.tracking.report.report import Report
 from online.tracking.report.watching import Errors
+from online.tracking.report.words import counted
 
 _WINDOWS = {"1h": "last hour", "24h": "last day", "7d": "last week"}
 

@@ -13,10 +13,11 @@ import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
 from online.cli.output import open_output
-from online.cli.wording import counted, figure, table
+from online.cli.wording import figure, table
 from online.sources.prometheus.settings import Duration
 from online.tracking.alerts.wording import moment
 from online.tracking.fleet.fleet import Fleet
+from online.tracking.report.words import counted
 
 SHOWN = 12
 _FIGURES = "prediction", "lower", "upper"

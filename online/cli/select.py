@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from online.cli.flags import ColumnFlags, SpellingFlags, names_in, option, with_groups
-from online.cli.wording import counted, figure, printable
+from online.cli.wording import figure, printable
+from online.tracking.report.words import counted
 
 if TYPE_CHECKING:
     from online.selection import Candidate, Ranking, Selection

@@ -15,11 +15,11 @@ from online.cli.output import open_output
 from online.cli.periods import period_in
 from online.cli.state import open_fleet
 from online.cli.summary import as_json, in_words, input_lines
-from online.cli.wording import counted
 from online.sources.base import Source, naming_file
 from online.sources.live import LiveSource
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.fleet.overview import overview
+from online.tracking.report.words import counted
 from online.tracking.settings import FleetSettings
 
 ALERTED = 3

@@ -9,9 +9,10 @@ from typing import Any
 from online.cli import figures
 from online.cli.episodes import Episodes
 from online.cli.forecasts import Forecasts
-from online.cli.wording import Row, counted, figure, printable, share, some, table
+from online.cli.wording import Row, figure, printable, share, some, table
 from online.tracking.fleet.fleet import Fleet
 from online.tracking.report.verdict import verdict_of, worth_telling
+from online.tracking.report.words import counted
 
 SHOWN_STREAMS = 15
 _STATUS = {"no_data": "no usable data", "warming_up": "warming up", "ok": "ok", "alerting": "alerting"}
