@@ -94,3 +94,17 @@ def test_a_fleet_checks_predictions_that_still_wait_for_their_labels():
             assert fleet.report("eta").status == "alerting"
     assert heard == [("input", ["km"], None), ("input", ["km"], "recovered")] * 2
     assert len(fleet.alerts("eta")) == 2
+
+
+def test_a_harmless_fault_is_not_blamed_for_a_later_change(shop):
+    X = broken(shop, "hour", lambda values: np.nan, 1000)
+    harmless, change = shop.alerts(X, shop.y + (shop.X["km"].to_numpy() - 5.5) * shop.after(5000))[:2]
+    assert (harmless.features, harmless.pages) == (["hour"], False)
+    assert "hour" not in change.features
+
+
+def test_wild_values_are_no_fault_and_hide_none(shop):
+    X = broken(shop, "km", lambda values: values * 1000)
+    X.loc[[4, 70, 1500], "km"] = 1e58, 1e9, 1e9
+    (alert,) = shop.alerts(X)
+    assert (alert.features, alert.start // 200) == (["km"], 15)

@@ -51,3 +51,11 @@ def test_the_report_lists_the_worst_segments(shop):
         assert segment.event_share == pytest.approx(inside.mean(), rel=0.1)
         assert segment.mae == pytest.approx(abs(errors[inside]).mean(), rel=0.1)
         assert segment.error_share == pytest.approx(abs(errors[inside]).sum() / abs(errors).sum(), rel=0.1)
+
+
+@pytest.mark.parametrize("step", [60, 600, 3600])
+def test_a_change_in_time_is_not_blamed_on_the_hour_or_on_a_slow_feature(shop, step):
+    X, heard = shop.X.assign(level=shop.rng.normal(size=len(shop.y)).cumsum()), []
+    times = 1.7e9 + step * np.arange(len(shop.y))
+    shop.watch(X, shop.y + 4 * shop.after(3000, 3500), time=times, settings={"on_alert": heard.append})
+    assert {alert.segment for alert in heard} == {None}

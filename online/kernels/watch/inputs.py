@@ -36,6 +36,7 @@ LEAST_SHIFT = 0.4  # of a feature's mean step
 STEP_DEVIATION = 0.87  # the deviation of independent values over their mean step
 LEAST_RESCALING = 0.5  # the logarithm of the factor
 WANDERING = 2.0  # times the spread that batches of independent values would have
+WILD = 5.0  # the logarithm of a factor between the steps of two early batches
 MANY_LEVELS = 48
 LIVELY = 16  # changes, before a feature is expected to go on changing
 STILL = 30.0  # changes that a feature would have made while it stood still
@@ -120,6 +121,8 @@ def _learn(gauge: Gauge, most_change: float) -> None:
     change = gauge.latest - gauge.mean
     if gauge.batches >= READY:
         change = clip(change, max(3 * sqrt(gauge.variance), most_change))
+    if not gauge.batches:
+        gauge.mean, gauge.level, gauge.variance, change = gauge.latest, gauge.latest, 0.0, 0.0
     gauge.batches += 1
     rate = 1 / min(gauge.batches, MEMORY)
     gauge.mean += rate * change
@@ -133,14 +136,19 @@ def _share_deviation(gauge: Gauge) -> float:
     return sqrt(max(gauge.mean * (1 - gauge.mean), 1 / BATCH) / BATCH)
 
 
+@inline
+def alternates(inputs: Inputs, feature: Feature) -> bool:
+    return feature.changes >= max(LIVELY, inputs.batches / 2)
+
+
 @kernel
 def _is_news(inputs: Inputs, columns: Columns, column: int) -> bool:
     """Does a level's new share matter? Not if levels take turns, as months do, or are always new, as ids are."""
     share, mixes, levels = Feature(inputs.features[column]).share, False, 0
     for j in range(columns.width):
         if columns.group[j] == columns.group[column]:
-            changes = Feature(inputs.features[j]).changes
-            mixes, levels = mixes or changes >= max(LIVELY, inputs.batches / 2), levels + (changes > 0)
+            level = Feature(inputs.features[j])
+            mixes, levels = mixes or alternates(inputs, level), levels + (level.changes > 0)
     appeared = share.latest > max(LONGER * share.mean, 0.5 * (levels >= MANY_LEVELS))
     return mixes and (appeared or share.latest == 0 or share.latest == 1)
 
@@ -165,6 +173,11 @@ def _wanders(feature: Feature) -> bool:
 
 @inline
 def _learn_values(inputs: Inputs, feature: Feature, j: int, last_mean: float) -> None:
+    if 0 < feature.step.batches < READY:  # a first wild value has no scale to be cut by
+        if feature.step.latest > feature.step.mean + WILD:
+            return
+        if feature.step.latest < feature.step.mean - WILD:
+            feature.mean.batches = feature.step.batches = feature.usual_jump = 0.0
     first = feature.mean.batches == 0
     feature.falls += feature.mean.latest < last_mean
     feature.lowest = inputs.lowest[j] if first else min(feature.lowest, inputs.lowest[j])

@@ -273,6 +273,7 @@ def decide(
     incident, rise, segments = loss.incident, loss.rise, loss.segments
     if rise.level > 1 and not incident.current.kind:  # the user has had the page ignored
         set_level(rise, alarm, 1.0)
+        _forget(loss, width)
     episode, fallen = incident.current, has_fallen(rise)
     loss.target += (rise.block[TARGET] / BLOCK - loss.target) / 4
     loss.prediction += (rise.block[PREDICTION] / BLOCK - loss.prediction) / 4

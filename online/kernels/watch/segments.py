@@ -12,7 +12,7 @@ from online.kernels.compiler.lanes import LANES, join, lane, load, store
 from online.kernels.compiler.records import Below, Count, Flag, Record, Singles, Vector
 from online.kernels.detect.usual import TINY, clip
 from online.kernels.linear.columns import ABSENT, Columns
-from online.kernels.watch.inputs import READY, Feature, Inputs
+from online.kernels.watch.inputs import READY, Feature, Inputs, alternates
 
 BINS = 24
 HOUR = 0  # the intercept's row is free for the hour of the day
@@ -25,6 +25,8 @@ DUST = 1e-20  # keeps an idle bin from fading into subnormal numbers, which are 
 INDEPENDENT = 0.6  # the variance of a faded sum, over its weight
 FEWEST, FEWEST_PAST = 10.0, 24.0  # events in a segment
 MOST_SCORE = 2.5  # a residual counts in units of the error that was expected, up to so many
+LATELY = 16.0  # events
+FEWEST_HOURS = 1 / 8  # per event, for the recent sums to span more than a day
 HINT = 3.0  # standard errors in three bins, without which a column is not searched
 BETTER = 1.25  # times what a line explains
 QUIET = 3.5  # standard errors that the rest may lean
@@ -37,6 +39,10 @@ class Segments(Record):
     bins: Annotated[Singles, "width", ROW]
 
     per_unit: float  # errors are kept in a unit of their own, which single precision can hold
+
+    lately: float  # the mean score of the last few events
+    hour: float
+    hour_changes: float  # per event
 
     marked: Flag
     column: Annotated[int, Below("width")]
@@ -55,7 +61,10 @@ def take_segments(
     if residual and not segments.per_unit:
         segments.per_unit = 1 / max(abs(residual), expected)
     sums = join(1.0, score, score * score, min(abs(residual) * segments.per_unit, 1e30))
+    segments.lately += (score - segments.lately) / LATELY
     if not isnan(hours):
+        segments.hour_changes += ((floor(hours) != segments.hour) - segments.hour_changes) / (4 * LATELY)
+        segments.hour = floor(hours)
         at = LANES * (floor(hours) % BINS)
         store(segments.bins[HOUR], at, load(segments.bins[HOUR], at) + sums)
     for j in range(1, columns.width):
@@ -179,6 +188,8 @@ def _search(segments: Segments, j: int, bar: float, wander: float) -> None:
                 lean = _lean(recent, past)
                 if lean > best:
                     best, first, last, shift = lean, start, end, lane(recent, SCORE) / lane(recent, EVENTS)
+    if segments.lately * shift > 0.75 * shift**2:  # it may be everywhere, and not have reached the rest yet
+        return
     best /= sqrt(wander)
     overlaps = segments.marked and segments.column == j and first <= segments.last and segments.first <= last
     if best > (segments.score if segments.marked and not overlaps else bar) and _is_confined(
@@ -201,6 +212,15 @@ def _follow_mark(segments: Segments, wander: float) -> None:
 
 
 @inline
+def _mixes(segments: Segments, inputs: Inputs, j: int) -> bool:
+    """Where a column moves slowly, a range of it is only a stretch of time."""
+    if j == HOUR:
+        return segments.hour_changes > FEWEST_HOURS
+    feature = Feature(inputs.features[j])
+    return alternates(inputs, feature) and feature.mean.variance < exp(2 * feature.step.mean)
+
+
+@inline
 def review_segments(segments: Segments, inputs: Inputs, columns: Columns, bar: float, wander: float) -> None:
     """Once a block, for some of the columns. `bar` is in standard errors."""
     segments.turn = (segments.turn + 1) & (TURNS - 1)
@@ -212,7 +232,7 @@ def review_segments(segments: Segments, inputs: Inputs, columns: Columns, bar: f
             _lay_grid(segments, feature, j)
         if segments.marked and segments.column == j:
             _follow_mark(segments, wander)
-        if _has_hint(row):
+        if _has_hint(row) and _mixes(segments, inputs, j):
             _search(segments, j, bar, wander)
         for at in range(0, PAST, LANES):
             recent = load(row, at)

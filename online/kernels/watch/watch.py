@@ -7,7 +7,7 @@ from online.kernels.compiler.jit import inline, kernel
 from online.kernels.compiler.lanes import LANES, load, store
 from online.kernels.compiler.records import Count, Flag, Record, Vector
 from online.kernels.detect.evidence import bet_against_past, bet_on_corrections, spend, tally
-from online.kernels.detect.incident import Alarm, page
+from online.kernels.detect.incident import Alarm, page, revise
 from online.kernels.detect.usual import BLOCK, MEMORY, clip, close_block, forget_usual, take, withholds
 from online.kernels.event import Event
 from online.kernels.linear.columns import WARMUP_EVENTS
@@ -39,12 +39,14 @@ from online.kernels.watch.segments import review_segments, take_segments
 from online.kernels.watch.shadows import Shadows
 
 IDLE_SAMPLE = 11  # events; it shares no factor with a day or a week
+NEAR = 1024  # events
 ROUNDING = 1e-13  # of a target
 
 
 class Watch(Record):
     served: Count
     events: Count  # of the serving version
+    blamed: int  # the input alert that the loss alert has been told of
     excused: Flag  # the serving version has its own alert, and its error has been taken for the usual one
     proposed: Annotated[Vector, PROPOSED]  # for the event before
     loss: Loss
@@ -106,6 +108,14 @@ def _weight(model: Predictor) -> float:
     return 1 / model.long.precision[0] if model.long.precision[0] > 0 else 0.0
 
 
+@inline
+def inputs_to_blame(watch: Watch) -> bool:
+    """Did an input break at about the time that the loss alert fired? Labels may trail far behind the inputs."""
+    broken = watch.inputs.incident.current
+    gap, unlabelled = watch.served - broken.fired_at - watch.loss.age, watch.served - watch.releases.events
+    return broken.kind > 0 and -NEAR < gap < NEAR + unlabelled
+
+
 @kernel
 def _review(watch: Watch, alarm: Alarm, model: Predictor, warm: bool) -> None:
     loss, width, releases = watch.loss, model.columns.width, watch.releases
@@ -137,8 +147,13 @@ def _review(watch: Watch, alarm: Alarm, model: Predictor, warm: bool) -> None:
         else:
             spend(evidence)
     learn_block(rise)
-    if loss.incident.current.pages and rise.level > 1 and watch.inputs.incident.current.kind:
-        page(alarm, watch.inputs.incident)
+    broken = watch.inputs.incident.current
+    if broken.kind and loss.incident.current.kind:
+        if watch.blamed != broken.fired_at:
+            watch.blamed = broken.fired_at
+            revise(alarm, loss.incident)
+        if loss.incident.current.pages and rise.level > 1 and inputs_to_blame(watch):
+            page(alarm, watch.inputs.incident)
 
 
 @inline

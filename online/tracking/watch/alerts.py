@@ -8,7 +8,7 @@ from online.kernels.stream import Stream
 from online.kernels.watch.corrections import MEMORY
 from online.kernels.watch.releases import Version
 from online.kernels.watch.segments import HOUR
-from online.kernels.watch.watch import Watch
+from online.kernels.watch.watch import Watch, inputs_to_blame
 from online.tracking.alerts.model import Alert
 from online.tracking.alerts.wording import figures
 from online.tracking.watch.effects import moved_features
@@ -61,8 +61,8 @@ def _moved(stream: Stream, schema: Schema) -> list[str]:
 def _where(stream: Stream, schema: Schema, correctable: bool) -> dict[str, Any]:
     """A broken input comes first, then a segment: either would tilt the slopes of innocent features."""
     watch, segments = stream.watch, stream.watch.loss.segments
-    if (inputs := _broken_inputs(watch, schema))["features"]:
-        return inputs | {"segment": None}
+    if inputs_to_blame(watch):
+        return _broken_inputs(watch, schema) | {"segment": None}
     if segments.marked:
         name = segment_name(watch, schema, segments.column, segments.first, segments.last)
         own = segments.column == HOUR or schema.columns[segments.column][0][1] == BUILT_IN

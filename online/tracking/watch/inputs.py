@@ -47,7 +47,7 @@ def _number_finding(feature: Feature) -> tuple[Fault, str]:
 
 def _by_feature(inputs: Inputs, schema: Schema) -> dict[Hashable, list[tuple[Column, Feature]]]:
     """Interactions are left out: their factors are checked themselves."""
-    features = defaultdict(list)
+    features: dict[Hashable, list[tuple[Column, Feature]]] = defaultdict(list)
     for column, row in zip(schema.columns, inputs.features, strict=True):
         if len(column) == 1 and column[0][1] != BUILT_IN:
             features[column[0][0]].append((column, Feature(row)))

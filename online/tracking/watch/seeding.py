@@ -26,6 +26,7 @@ def leave_uncorrected(served: Served, old: Old) -> None:
 @upgrade(Watch, 1, sizes=lambda old: sizes(old["history.watching"]))
 def seed(watch: Watch, old: Old) -> None:
     stream, loss = Stream(watch.words), watch.loss
+    watch.releases.events = stream.events
     watch.served = stream.events + stream.skipped
     if not stream.history.watching or "alarm.episode.kind" not in old:
         return

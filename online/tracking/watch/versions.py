@@ -61,8 +61,8 @@ def _release_figures(releases: Releases, at: int) -> VersionFigures:
     if version.ratio and version.own[WEIGHT] >= FEWEST:
         fields |= _verdict(version.score, version.ratio if version.ratio < 1e100 else None)
         fields["against"] = name_of(releases, version.against) or UNNAMED
-    role = "serving" if at == releases.serving else "other"
-    return VersionFigures(role=role, events=int(version.events), **fields)
+    fields["role"] = "serving" if at == releases.serving else "other"
+    return VersionFigures(events=int(version.events), **fields)
 
 
 def _shadow_figures(shadow: Shadow, serving: str, wander: float) -> VersionFigures:
