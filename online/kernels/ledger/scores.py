@@ -32,10 +32,11 @@ class ScoreSums(Record):
 def _close_block(scores: ScoreSums, width: int) -> None:
     block, previous, trail = scores.block, scores.previous, scores.trail
     squares, with_previous, with_trail = scores.squares, scores.with_previous, scores.with_trail
+    for i in range(width):
+        for j in range(0, i + 1, LANES):
+            store(squares[i], j, add_product(load(squares[i], j), block[i], load(block, j)))
     for j in range(0, width, LANES):
         sums = load(block, j)
-        for i in range(j, width):
-            store(squares[i], j, add_product(load(squares[i], j), block[i], sums))
         store(with_previous, j, add_product(load(with_previous, j), sums, load(previous, j)))
         store(with_trail, j, add_product(load(with_trail, j), sums, load(trail, j)))
         store(trail, j, add_product(sums, TRAIL_DECAY, load(trail, j)))

@@ -8,7 +8,7 @@ from math import sqrt
 from typing import Annotated, Any
 
 from online.kernels.compiler.jit import inline, kernel
-from online.kernels.compiler.lanes import LANES, add_product, any_of, join, lane, load, store, where
+from online.kernels.compiler.lanes import LANES, add_product, any_of, join, lane, load, store, total_of, where
 from online.kernels.compiler.records import Count, Flag, Matrix, Record, Vector
 from online.kernels.linear.columns import Columns
 
@@ -105,10 +105,17 @@ def predict(fit: Fit, row: Vector, innovation: Vector, width: int) -> tuple[floa
 @kernel
 def back_substitute(fit: Fit, solution: Vector, width: int) -> None:
     """Solve Rθ = solution in place."""
+    whole = width & -LANES
     for i in range(width - 1, -1, -1):
-        upper = fit.factor[i]
-        for j in range(i + 1, width):
-            solution[i] -= upper[j] * solution[j]
+        upper, first, terms = fit.factor[i], (i + LANES) & -LANES, join(0.0, 0.0, 0.0, 0.0)
+        for j in range(first, whole, LANES):
+            terms = add_product(terms, load(upper, j), load(solution, j))
+        total = total_of(terms)
+        for j in range(max(first, whole), width):
+            total += upper[j] * solution[j]
+        for j in range(i + 1, min(first, width)):
+            total += upper[j] * solution[j]
+        solution[i] -= total
 
 
 @kernel

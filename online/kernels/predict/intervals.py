@@ -1,7 +1,7 @@
 """Prediction intervals, calibrated online.
 
 An event's scale is a running size of the errors times a factor for each of: the prediction, the hour of the day
-and, while that explains the errors better, each input. An interval reaches a multiple of the scale to either side.
+and, while that pays, each input. An interval reaches a multiple of the scale to either side.
 For each level of a ladder, the multiplier rises on a miss and falls on a hit, in the ratio that makes the miss rate
 right whatever the stream does (Gibbs and Candès, "Adaptive conformal inference under distribution shift"; here
 on the logarithm of the width). A tilt moves width to the side that misses more.
@@ -33,7 +33,6 @@ TILT_STEP, MOST_TILT = 0.01, 0.6
 HEIGHTS, HOURS = 16, 24  # bins of the prediction, and of the time
 FIRST_RATE, LAST_RATE, RATE_EVENTS = 0.02, 0.004, 1000.0  # of the factors
 EDGE = 0.35  # of the reach: an error counts as a miss by degrees, from this far inside to this far outside
-MOST_RATIO = 6.0  # of an error to its scale, in the evidence
 LEAST_FACTOR, MOST_FACTOR = 1e-3, 1e3
 EVIDENCE_NEEDED, MOST_EVIDENCE = 5.0, 40.0  # for the inputs' factors, in nats
 TINY = 1e-150
@@ -53,6 +52,8 @@ class Bands(Record):
     by_hour: Annotated[Vector, HOURS + 1] = 1.0  # type: ignore[assignment]  # the last is for no time
     studied: Count  # events whose inputs were gathered
     evidence: float
+    plain_edge: float = 1.0  # the 90% quantile of error over reach, without the inputs' factors and with them
+    factored_edge: float = 1.0
     by_input: Annotated[Singles, "inputs", BINS] = 1.0  # type: ignore[assignment]
 
 
@@ -131,17 +132,27 @@ def _moved(factor: float, growth: float) -> float:
     return min(max(factor * (1 + growth), LEAST_FACTOR), MOST_FACTOR)
 
 
-@kernel
-def _study_inputs(bands: Bands, model: Predictor, event: Event, ratio: float, reach: float) -> None:
-    """Teach the inputs' factors, and weigh the evidence for them by Laplace's likelihood.
+@inline
+def _surprise(overshoot: float) -> float:
+    """The pinball loss of a 90% quantile of 1, on a log scale; about in nats."""
+    excess = log(overshoot + 1e-9)
+    return max(9 * excess, -excess)
 
-    `ratio` is the error's size over the scale, and `reach` the interval's.
-    """
+
+@kernel
+def _study_inputs(bands: Bands, model: Predictor, event: Event, overshoot: float) -> None:
+    """Teach the inputs' factors, and weigh the evidence for them. `overshoot` is the error over the reach."""
     factor = _input_factor(bands, event)
-    plain = ratio * factor if bands.evidence > EVIDENCE_NEEDED else ratio
-    gain = min(plain, MOST_RATIO) - min(plain / factor, MOST_RATIO) - log(factor)
-    bands.evidence = min(max(bands.evidence + gain, -EVIDENCE_NEEDED), MOST_EVIDENCE)
-    growth = _growth(bands, bands.studied, _miss(plain / (factor * reach))) * min(1.0, 8 / event.gathered)
+    plain = overshoot * factor if bands.evidence > EVIDENCE_NEEDED else overshoot
+    # Each is judged by its own quantile, so that only the factors' differences count.
+    without, within = plain / bands.plain_edge, plain / (factor * bands.factored_edge)
+    bands.plain_edge = _moved(bands.plain_edge, 0.03 * ((without > 1) - 0.1))
+    bands.factored_edge = _moved(bands.factored_edge, 0.03 * ((within > 1) - 0.1))
+    least = (
+        2 * EVIDENCE_NEEDED if model.nonlinear.awake else -EVIDENCE_NEEDED
+    )  # then they cost next to nothing
+    bands.evidence = min(max(bands.evidence + _surprise(without) - _surprise(within), least), MOST_EVIDENCE)
+    growth = _growth(bands, bands.studied, _miss(plain / factor)) * min(1.0, 8 / event.gathered)
     for j in range(event.gathered):
         factors, place = bands.by_input[j], int(event.bins[j])
         factors[place] = _moved(np.float64(factors[place]), growth)
@@ -171,7 +182,7 @@ def learn_error(bands: Bands, model: Predictor, event: Event, prediction: float,
         if hour < HOURS:
             bands.by_hour[hour] = _moved(bands.by_hour[hour], growth)
         if event.gathered:
-            _study_inputs(bands, model, event, size / level, reach)
+            _study_inputs(bands, model, event, size / (level * reach))
     if bands.fast > 1e-100:
         size = min(size, 20 * (bands.fast + bands.slow))
     bands.fast += (size - bands.fast) * (1 / 12)
