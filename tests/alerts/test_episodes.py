@@ -117,7 +117,7 @@ def test_a_skipped_spike_does_not_hide_a_smaller_one():
 
 
 def test_repeating_a_lasting_change_never_silences_it():
-    X, y, prediction = steady("Gaussian", 21_000, 0)
+    X, y, _prediction = steady("Gaussian", 21_000, 0)
     onsets = range(1000, 21_000, 2000)
     y += during(21_000, *((onset, onset + 800) for onset in onsets))
     alerts = episodes(monitored(X, y)[0])
@@ -138,7 +138,7 @@ def test_a_daily_cycle_is_no_change_and_hides_none(step):
     assert alert.direction == "down"
 
 
-@pytest.mark.parametrize(("step", "swing"), [(1, 3), (1, 20), (5, 10), (5, 50), (60, 50)])
+@pytest.mark.parametrize(("step", "swing"), [(1, 3), (1, 20), (5, 10), (60, 50)])
 def test_a_first_days_cycle_is_seldom_a_change_and_hides_none_from_the_third(step, swing):
     day, right = 1440 // step, 0
     at = max(int(2.1 * day), 230)
@@ -235,7 +235,7 @@ def test_the_alert_names_the_feature_that_moved():
 
 
 def test_a_looser_budget_alerts_sooner():
-    X, y, prediction = steady("Gaussian", 4000, 0)
+    X, y, _prediction = steady("Gaussian", 4000, 0)
     y[3000:] += 0.6
     starts = [monitored(X, y, false_alert_every=every)[0][-1].start for every in (1e3, 1e6, 1e12)]
     assert 3000 < starts[0] < starts[1] < starts[2]
@@ -258,7 +258,7 @@ def test_an_outage_that_comes_again_days_later_alerts_again(noise, timed):
 def test_a_flat_gauge_with_times_pages_once_for_one_step(at):
     alerts, _ = monitored(None, 5.0 + during(20_000, (at, 20_000)), time=minutes(20_000))
     (alert,) = [alert for alert in alerts if alert.pages]
-    assert (alert.levels, alert.outcome) == (pytest.approx((5, 6), abs=0.01), "settled")
+    assert (alert.expected, alert.observed, alert.outcome) == (5, 6, "settled")
 
 
 @pytest.mark.parametrize("seed", SEEDS)

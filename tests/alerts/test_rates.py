@@ -15,7 +15,7 @@ from benchmarks.alert_streams import CHANGE_AT, CHANGES, NOISES, changing, stead
 def test_false_alerts_keep_the_budget(noise):
     false = 0
     for seed, scale in enumerate([1e-6, 1, 1e6]):
-        X, y, prediction = steady(noise, 100_000, seed, scale)
+        X, y, _prediction = steady(noise, 100_000, seed, scale)
         alerts, _ = monitored(X, y)
         false += len(episodes(alerts))
         assert len(alerts) - len(episodes(alerts)) <= (noise != "Gaussian") * 30
@@ -25,7 +25,7 @@ def test_false_alerts_keep_the_budget(noise):
 @pytest.mark.parametrize("alpha", [1, 1.5])
 @pytest.mark.parametrize("noise", ["Laplace", "t(3)", "AR(1), 0.8"])
 def test_other_losses_are_quiet_and_then_find_a_bias(noise, alpha):
-    X, y, prediction = steady(noise, 52_000, 0)
+    X, y, _prediction = steady(noise, 52_000, 0)
     y[50_000:] += 2
     (alert,) = episodes(monitored(X, y, alpha=alpha)[0])
     assert alert.kind == "excess_loss"
@@ -47,7 +47,7 @@ def test_a_target_that_is_mostly_zero_keeps_the_budget():
 def test_changes_are_found_soon_and_named_rightly(change, most):
     firsts = []
     for seed in range(20):
-        X, y, prediction = changing(change, seed)
+        X, y, _prediction = changing(change, seed)
         firsts.append(next(a for a in monitored(X, y)[0] if a.start >= CHANGE_AT))
     assert np.median([alert.start for alert in firsts]) - CHANGE_AT < most
     assert sum(alert.kind == CHANGES[change][0] for alert in firsts) >= 18

@@ -20,7 +20,7 @@ def eventful():
 
 
 def test_one_by_one_in_batches_and_across_a_save_are_the_same(eventful, tmp_path):
-    X, y, prediction = eventful
+    X, y, _prediction = eventful
     whole, single, resumed = Monitor(), Monitor(), Monitor()
     whole.observe_many(X, y)
     for i, row in enumerate(X.tolist()):
@@ -39,7 +39,7 @@ def test_one_by_one_in_batches_and_across_a_save_are_the_same(eventful, tmp_path
 
 
 def test_units_and_idle_columns_change_nothing(eventful):
-    X, y, prediction = eventful
+    X, y, _prediction = eventful
 
     def summary(X, scale=1.0, offset=0.0):
         alerts, _ = monitored(X, scale * y + offset)
@@ -50,7 +50,7 @@ def test_units_and_idle_columns_change_nothing(eventful):
 
 
 def test_the_callback_hears_each_change_once(eventful):
-    X, y, prediction = eventful
+    X, y, _prediction = eventful
     heard = []
     monitor = Monitor(on_alert=heard.append)
     monitor.observe_many(X, y)
@@ -74,7 +74,7 @@ def test_the_log_is_bounded_but_keeps_what_fires(monkeypatch):
 
 
 def test_in_a_fleet_an_alert_pages_only_on_more_evidence():
-    X, y, prediction = steady("Gaussian", 2000, 0)
+    X, y, _prediction = steady("Gaussian", 2000, 0)
     heard = []
     fleet = Fleet(pages_per_week=1e-6, on_alert=lambda key, alert: heard.append(alert))
     fleet.observe_many(["a"] * 2000, X, y + 0.6 * (np.arange(2000) >= 1000))

@@ -19,7 +19,7 @@ class Trial(Record):
     seconds: float  # since a large error began it; 0 between trials
     errors: Annotated[Vector, 3]  # an hour earlier, as it is, and an hour later
     suspect: Flag
-    low: float  # what the suspected hour expects about now
+    low: float  # what the suspected hours expect about now
     high: float
 
 
@@ -34,23 +34,24 @@ def try_hours(
     error: float,
     noise: float,
 ) -> float:
-    """Take in a slot's mean and error. Slots within `reach` count too. Returns the seconds to shift by."""
+    """Take in a slot's mean and error. Slots within `reach` of it or of the next count too. Returns the seconds to shift by."""
     errors, hour, shift = trial.errors, ring.per_day // 24, 0.0
     if error - noise > (errors[1] if trial.seconds else 0.0):
         trial.seconds = errors[0] = errors[1] = errors[2] = 0.0
     elif trial.seconds == 0:
         return shift
     trial.seconds, trial.suspect = trial.seconds + DAY / ring.per_day, 0
+    trial.low, trial.high = inf, -inf
     errors[1] += max(error - noise, 0.0)
     for side in (0, 2):
         centre, low, high = slot + (side - 1) * hour, inf, -inf
-        for near in range(centre - reach, centre + reach + 1, max(reach, 1)):
+        for near in range(centre - reach, centre + 2 * reach + 1, max(reach, 1)):
             value = mixed(candidates, medians_of(candidates, ring, near))
             low, high = min(low, value), max(high, value)
         errors[side] += max(max(low - mean, mean - high) - noise, 0.0)
         if errors[side] * GAIN < errors[1] > hour * noise / 2 and trial.seconds >= SUSPECTED:
-            trial.suspect, trial.low, trial.high = 1, low, high
-            shift = (side - 1) * HOUR * (trial.seconds >= ADOPTED)
+            trial.suspect, trial.low, trial.high = 1, min(trial.low, low), max(trial.high, high)
+            shift += (side - 1) * HOUR * (trial.seconds >= ADOPTED)
     if trial.seconds >= (ADOPTED if trial.suspect else GIVEN_UP):
         trial.seconds, trial.suspect = 0.0, 0
     return shift

@@ -111,8 +111,9 @@ def follow(expectation: Expectation, clock: Clock, value: float, limit: float, h
         limit += abs(season.value - expectation.level)
         rate = min(clock.step * (1 / LEVEL_SECONDS), 1 / LEAST_EVENTS)
     if not held:
+        step = clip(value - expectation.level, limit if expectation.count else inf)
+        expectation.level += max(rate, 3 / (expectation.count + 3)) * step
         expectation.count += 1
-        expectation.level += max(rate, 3 / (expectation.count + 2)) * clip(value - expectation.level, limit)
 
 
 @kernel

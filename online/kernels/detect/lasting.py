@@ -25,6 +25,7 @@ QUICK_EVENTS, EVENTS, MEMORY = 32.0, 100.0, 8192.0  # the last is that of their 
 STANDS_OUT, RESTLESS_MARGIN = 3.5, 3.5  # root mean squares of a gauge; and times that, in a restless stream
 # A stream is restless if its means vary this much more than by chance, or its residuals are this correlated.
 RESTLESS, RESTLESS_CORRELATION = 2.5, 0.87
+LEARNT = 2.5  # a range learns no more from a larger gauge, or a leak would widen it as fast as it grows
 SUSPECT = 1e4  # the wealth from which a block may be the start of a change, and is not learnt
 EXPLAINING = 50.0  # a rise in loss shows a change, so a correction needs this much less wealth to explain it
 LOUD = 1.15  # of the usual bounded square
@@ -92,7 +93,7 @@ def _gauge(lasting: Lasting, slopes: float, learning: bool, cyclic: bool) -> Non
         lasting.log_variance += BLOCK * usual.rate * (log_variance - lasting.log_variance)
         latest = gauges * gauges
         if lasting.age > BLOCK * EVENTS:  # until then the range is still being found
-            latest = lesser(latest, STANDS_OUT**2 * squares + TINY)
+            latest = lesser(latest, LEARNT**2 * squares + TINY)
         squares = squares + BLOCK / min(lasting.age / 2 + BLOCK, MEMORY) * (latest - squares)
         store(lasting.squares, 0, squares)
     chance = usual.white_variance / (2 * EVENTS * (1 - usual.correlation) ** 2) + TINY

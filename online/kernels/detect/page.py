@@ -5,6 +5,7 @@ from math import log10, sqrt
 from online.kernels.clock import WEEK, Clock
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.detect.candidates import FLAT
+from online.kernels.detect.clock_change import GAIN
 from online.kernels.detect.course import FROZEN, JUMP, SPIKE_SECONDS, TAKING_SHAPE
 from online.kernels.detect.departure import EVENT, is_climbing
 from online.kernels.detect.detector import Detector
@@ -64,7 +65,8 @@ def _may_be_schedule(detector: Detector, clock: Clock) -> bool:
     leeway = detector.reach + (departure.high - departure.low) / 10
     if clock.last < detector.blurred_until and detector.low < detector.value < detector.high:
         return True
-    if season.trial.suspect and season.trial.low - leeway < value < season.trial.high + leeway:
+    unexplained = max(season.trial.low - value, value - season.trial.high) - detector.reach
+    if season.trial.suspect and GAIN * unexplained < abs(course.mean):
         return True
     if 0 < days_scored(season) < 8:  # medians of a few days jump, and are off for hours
         rough = season.candidates.weights[FLAT] < 0.5 or is_climbing(departure)

@@ -40,7 +40,10 @@ STILL, MOVING = 30, 0.2  # so many ties in a row are a freeze, where under this 
 STIRRED = 1.2, 1.8
 GRADUAL = 2400.0  # seconds; on its first day, a shift that took so long to show may be the stream's cycle
 WANDER = 2.0  # root mean squares; a departure within so much of the stream's wandering is over
-MILD, MILD_EVENTS = 2.0, 60  # in a restless stream, a departure within so many bands is soon the normal
+MILD, MILD_EVENTS = (
+    2.0,
+    60,
+)  # in a restless stream, a departure within so many bands and a quarter is soon the normal
 REVISIONS = TRAIL, 8 * TRAIL  # the ages at which the features that moved are named again
 
 
@@ -128,6 +131,7 @@ def _is_absorbed(detector: Detector) -> bool:
     if course.reset:
         return course.off >= TAKING_SHAPE
     mild = abs(course.mean) < MILD * detector.surprise.rare[STANDING] * detector.departure.usual
+    mild &= abs(course.mean) < abs(detector.expected) / 4 or detector.expectation.lowest < 0
     return mild and course.cause <= SHIFT and course.age >= MILD_EVENTS and detector.lasting.restless == 1
 
 
