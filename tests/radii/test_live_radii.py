@@ -93,7 +93,8 @@ def test_counts_that_tie_with_the_fit_do_not_make_the_radius_too_narrow(alpha, r
     masses, probes = stats.poisson.pmf(values, rate), rng.normal(size=(500, 3))
     least = (np.abs(np.linspace(0, 3, 3001)[:, None] - values) ** alpha @ masses).min()
     for _ in range(15):
-        report = report_on(rng.normal(size=(20_000, 3)), rng.poisson(rate, 20_000), alpha)
+        # A run of rare counts may raise an alert, and a stream that has shifted gets no radius.
+        report = report_on(rng.normal(size=(20_000, 3)), rng.poisson(rate, 20_000), alpha, min_change=100)
         predictions = report.intercept + probes @ list(report.coefficients.values())
         assert (
             (np.abs(predictions[:, None] - values) ** alpha @ masses).mean() - least

@@ -29,7 +29,7 @@ register_model(_ObjectType)(models.OpaqueModel)
 unbox(_ObjectType)(lambda kind, value, unboxing: NativeValue(value))
 
 _dict_size = types.ExternalFunction("PyDict_Size", types.int64(_OBJECT))
-_dict_item = types.ExternalFunction("PyDict_GetItem", _OBJECT(_OBJECT, _OBJECT))
+_dict_item = types.ExternalFunction("PyDict_GetItemWithError", _OBJECT(_OBJECT, _OBJECT))
 _tuple_item = types.ExternalFunction("PyTuple_GetItem", _OBJECT(_OBJECT, types.int64))
 _as_double = types.ExternalFunction("PyFloat_AsDouble", types.float64(_OBJECT))
 _error = types.ExternalFunction("PyErr_Occurred", _OBJECT())
@@ -100,6 +100,7 @@ def read_features(event: Event, fields: Any, count: int, x: Any) -> bool:
     for j in range(count):
         event.values[j], found = _number(event, _dict_item(x, _tuple_item(fields, j)))
         if not found:
+            _clear_error()  # set if a key's comparison raised
             return False
     return True
 
