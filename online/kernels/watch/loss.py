@@ -50,7 +50,7 @@ from online.kernels.watch.rise import (
 from online.kernels.watch.segments import Segments
 
 RISEN, WORSENED = 1.2, 1.4  # times the usual error, and times the error that has already paged
-GRAVE = 1.75  # times the usual error
+GRAVE = 1.65  # times the usual error
 USUAL_EVIDENCE = 100.0  # an unchanged stream often has as much
 TRIED = 24  # events, before it is said whether a correction helps
 CLEAR = 3.0  # standard errors of a rise that the e-detector has shown

@@ -28,7 +28,7 @@ SUSPECT, LONGEST_SUSPICION = 3.0, 512  # standard errors of a rise that is not l
 CAUTION = 1.5  # on a wander above 1: the means of dependent errors have heavier tails
 # Where errors wander so much that a test would take many hundreds of events, a grave rise that has lasted is
 # judged as if they wandered little.
-RESTLESS, LASTING, MOST_WANDER = 12.0, 128, 2.0
+RESTLESS, LASTING, MOST_WANDER = 12.0, 128, 1.5
 WANDER_EVENTS = (32.0, 256.0)
 # What is summed over a block and over a stretch.
 RATIO, ROOT, ERROR, EXPECTED, RESIDUAL, TARGET, PREDICTION, PLAIN_RATIO, SUMS = range(9)
