@@ -56,6 +56,7 @@ def _seed_stages(detector: Detector, stream: Stream, old: Old) -> None:
     detector.seen = detector.ready_at = departure.count = expectation.count = stream.events
     detector.ready, detector.low, detector.high = 1, low, high
     expectation.level = old["alarm.baseline.origin"] + old["alarm.baseline.fit.gain"][0] if bare else 0.0
+    detector.lately = old["model.gate.last"] if bare else 0.0
     expectation.lowest = low if bare else -np.inf
     detector.expected, detector.reach = expectation.level if bare else nan, 3 * sqrt(variance)
     # The slower gauges' scales are not known, and cannot be larger than this.
