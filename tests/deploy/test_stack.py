@@ -112,7 +112,12 @@ def test_an_outage_reaches_the_pager_with_its_numbers(running):
     assert (value, 60 < lower < 120) == (0, True)  # the band does not follow the outage down
     running.shop.checkout = Condition()
     until(lambda: running.pages(key, "resolved"))
-    assert {a["labels"]["stream"] for n in running.notifications for a in n["alerts"]} == {key}
+    sent = {
+        a["labels"].get("stream") or a["labels"]["alertname"]
+        for n in running.notifications
+        for a in n["alerts"]
+    }
+    assert sent - {"OnlineDown"} == {key}  # Prometheus starts first, and the service may have to compile
 
 
 @pytest.mark.system
