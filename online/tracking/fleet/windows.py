@@ -21,7 +21,8 @@ class Windows:
     def periods_of(self, key: str) -> tuple[Period, ...]:
         if not self._periods:
             return ()
-        return tuple(each for pattern, periods in self._periods.items() if fnmatchcase(key, pattern) for each in periods)
+        matching = [periods for pattern, periods in self._periods.items() if fnmatchcase(key, pattern)]
+        return tuple(each for periods in matching for each in periods)
 
     def make_room(self, now: float) -> None:
         """A past period may still matter to a backfill, so one is forgotten only when there are too many."""
