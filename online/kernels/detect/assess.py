@@ -129,7 +129,7 @@ def assess(
     """Take in a predicted stream's event, which `model` has learnt. `time` is trusted, or NaN."""
     expectation, departure, course = detector.expectation, detector.departure, detector.course
     baseline, width = detector.baseline, model.columns.width - added_columns(lags)
-    detector.value = value = y
+    moved, detector.value, value = abs(y - detector.value), y, y
     age_spike(detector, alarm, clock)
 
     # Stage 1. The level and the season explain the `value` that is left of the target.
@@ -142,6 +142,7 @@ def assess(
     if width > 1:
         value = y - fit_row(baseline, model, lags, y)
         if baseline.weight < 2 * baseline.fit.rank + FEW and not alarm.ignoring:
+            expectation.count = 0
             return learn_row(baseline, model, lags, value, inf)
     expectation.level = expectation.level if expectation.count else value
     limit, held = LEARNT * departure.usual if departure.count > FEW else inf, _is_held(detector)
@@ -160,7 +161,7 @@ def assess(
     # Stages 2 and 3.
     rounding, step, level = (
         _rounding(detector) + ROUNDING * baseline.size,
-        abs(value - detector.latest),
+        moved if width > 1 else abs(value - detector.latest),
         departure.levels[EVENT],
     )
     detector.latest, detector.still = value, (detector.still + 1) * (step <= rounding)

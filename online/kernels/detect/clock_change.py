@@ -10,9 +10,9 @@ from online.kernels.detect.candidates import Candidates, medians_of, mixed
 from online.kernels.detect.ring import Ring
 
 GAIN = 3.0  # by which another hour must cut the errors
-# It is suspected once it has done so for half an hour, and adopted only after nearly a whole cycle, since on
+# It is suspected once it has done so for half an hour, and adopted only after a whole cycle, since on
 # one slope of the day any change of level looks like it. A trial that shows nothing is soon given up.
-SUSPECTED, ADOPTED, GIVEN_UP = HOUR / 2, 20 * HOUR, 3 * HOUR
+SUSPECTED, ADOPTED, GIVEN_UP = HOUR / 2, 26 * HOUR, 3 * HOUR
 
 
 class Trial(Record):

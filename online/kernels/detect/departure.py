@@ -7,7 +7,7 @@ from math import inf, sqrt
 from typing import Annotated, Any
 
 from online.kernels.compiler.jit import inline, kernel
-from online.kernels.compiler.lanes import greater, join, lane, least_of, lesser, load, store, where
+from online.kernels.compiler.lanes import greater, join, lane, lesser, load, store, where
 from online.kernels.compiler.records import Below, Count, Record, Vector
 from online.kernels.detect.usual import TINY
 
@@ -21,7 +21,6 @@ MEMORY = 1000.0  # events, of the scales
 UNSURE = 6.0  # a scale is doubled while it rests on so few events
 RECENT, STIR = 32.0, 0.25  # errors that have been large for so many events raise the scales by this share
 QUANTUM_SHARE = 0.2  # of its usual step: the least scale of a stream that seldom moves
-CLIMBING = 0.7  # the mean sign of a gauge, in a stream that nearly always rises
 # Bands of the expected value, each with its own scale, since nights are quieter than days. Together they are
 # at least so many usual errors wide, and they outlast a weekend.
 BANDS, LEAST_SPAN, RANGE_MEMORY = 8, 32.0, 20000.0
@@ -32,7 +31,6 @@ class Departure(Record):
     means: Annotated[Vector, 4]
     levels: Annotated[Vector, 4]
     doubts: Annotated[Vector, 4]  # 1 when a level is unknown, fading as it is learnt
-    drifts: Annotated[Vector, 4]  # the running mean of each gauge's sign
     shape: Annotated[Vector, 4] = 1.0  # each gauge's usual size, over that of one event
     scale: Annotated[Vector, 4]  # the same in the target's units, at the latest event
     usual: float  # the size of a residual
@@ -120,12 +118,8 @@ def _learn(departure: Departure, gaps: Any, reach: Any, unit: float) -> None:
         2 / min(departure.count + UNSURE, 4 * MEMORY),
     )
     departure.stir += (lane(sizes, EVENT) - departure.stir) * (1 / RECENT)
-    known, drifts = (
-        where(load(departure.doubts, 0) > 0.5, 0.0, join(0.0, rate, rate, rate)),
-        load(departure.drifts, 0),
-    )
+    known = where(load(departure.doubts, 0) > 0.5, 0.0, join(0.0, rate, rate, rate))
     store(departure.shape, 0, shape + known * (sizes - shape))
-    store(departure.drifts, 0, drifts + rate * (where(gaps > 0.0, 1.0, -1.0) - drifts))
 
 
 @inline
@@ -162,8 +156,3 @@ def follow_steps(departure: Departure, step: float) -> None:
     departure.ties[band] += ((step == 0) - departure.ties[band]) / min(departure.weights[band] + 1, MEMORY)
     if step > 0:
         departure.quantum = quantum + (min(step, LEARNT * quantum) - quantum) * (1 / RECENT)
-
-
-@inline
-def is_climbing(departure: Departure) -> bool:
-    return -least_of(0.0 - load(departure.drifts, 0)) > CLIMBING

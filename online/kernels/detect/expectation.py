@@ -16,6 +16,7 @@ from online.kernels.detect.usual import clip
 
 # The memory of the level: long beside an incident, and short beside growth.
 LEVEL_SECONDS, LEAST_EVENTS, UNTIMED_EVENTS = 12 * HOUR, 24.0, 1024.0
+CLIMBING = 0.8  # the share of its values above its level, in a stream that nearly always rises
 STEP_KNOWN, STEP_SURE = 4, 64  # events with a time; until the second, the slots follow the step closely
 # A stream is a counter after so many rises. A fall undoes more, unless it is a reset: lone, and to under half.
 RISES, FALL, LONE, LEAST_RISES = 24.0, 96.0, 4, -2000.0
@@ -25,6 +26,7 @@ class Expectation(Record):
     count: Count
     level: float
     lowest: float = inf  # of the values learnt
+    above: float  # the share of values that lay above the level
     season: Season
     excused: float  # seconds in a row that a schedule's jitter has explained
 
@@ -114,6 +116,12 @@ def follow(expectation: Expectation, clock: Clock, value: float, limit: float, h
         step = clip(value - expectation.level, limit if expectation.count else inf)
         expectation.level += max(rate, 3 / (expectation.count + 3)) * step
         expectation.count += 1
+        expectation.above += ((step > 0) - expectation.above) / min(expectation.count + LEAST_EVENTS, 4 * UNTIMED_EVENTS)
+
+
+@inline
+def is_climbing(expectation: Expectation) -> bool:
+    return expectation.above > CLIMBING
 
 
 @kernel

@@ -16,9 +16,9 @@ from online.kernels.detect.course import (
     TRAIL,
     open_course,
 )
-from online.kernels.detect.departure import BRIEF, EVENT, STANDING, is_climbing
+from online.kernels.detect.departure import BRIEF, EVENT, STANDING
 from online.kernels.detect.detector import Detector, close, matters, settle
-from online.kernels.detect.expectation import accept
+from online.kernels.detect.expectation import accept, is_climbing
 from online.kernels.detect.incident import (
     EXCESS_LOSS,
     NOISE,
@@ -52,6 +52,13 @@ def _deviation(detector: Detector) -> float:
     return DEVIATION * detector.departure.scale[EVENT]
 
 
+@inline
+def _is_emptied(detector: Detector) -> bool:
+    """A heap, a log or a disk gives back at once what it gained slowly."""
+    fell = detector.course.sign < 0 and detector.latest > detector.expectation.lowest / 2
+    return fell and is_climbing(detector.expectation)
+
+
 @kernel
 def _open_jump(detector: Detector, alarm: Alarm, sign: float) -> None:
     course, departure, surprise, value = (
@@ -64,9 +71,7 @@ def _open_jump(detector: Detector, alarm: Alarm, sign: float) -> None:
     courses.open_jump(course, alarm.number, sign, departure.levels[BRIEF] * sudden)
     course.depth, course.value = abs(course.mean) / _deviation(detector), value
     course.unmoved = sign * (value - detector.lately) < abs(course.mean) / 2
-    # A heap, a log or a disk gives back at once what it gained slowly.
-    emptied = sign < 0 and is_climbing(departure) and value > detector.expectation.lowest / 2
-    course.reset = emptied or not detector.ready
+    course.reset = _is_emptied(detector) or not detector.ready
 
 
 @kernel
@@ -206,7 +211,7 @@ def pursue(detector: Detector, alarm: Alarm, clock: Clock, residual: float) -> N
             course.before,
             gap,
         )
-        course.off, course.urgency = events, urgency
+        course.off, course.urgency, course.reset = events, urgency, _is_emptied(detector)
         course.value, course.depth = detector.latest, abs(gap) / _deviation(detector)
     shown = course.off > off or course.age == 1
     urgent = is_urgent(detector, alarm, clock, strongest(detector.surprise, course.sign) * shown)

@@ -71,8 +71,9 @@ def close_slot(season: Season, rate: float, limit: float, usual: float, frozen: 
     if not zoned and ring.per_day % 24 == 0 and candidates.weights[FLAT] < 0.5 and days_scored(season) > 7:
         reach, error = REACH * (DAY / ring.per_day <= JITTER), max(season.low - mean, mean - season.high)
         season.shift += try_hours(
-            season.trial, candidates, ring, season.slot, reach, mean, error, NOISE * usual
-        )
+            season.trial, candidates, ring, season.slot, reach, mean, error, NOISE * usual)
+    else:
+        season.trial.seconds, season.trial.suspect = 0.0, 0
 
 
 @inline
@@ -119,5 +120,4 @@ def start(season: Season, step: float, local: float, level: float) -> None:
     per_day = slots_for(step)
     lay_out(season.ring, per_day, floor((local + season.shift) / DAY * per_day), level, abs(level) or 1.0)
     season.slot, season.count = season.ring.newest - 2, 0.0
-    season.trial.seconds, season.trial.suspect = 0.0, 0
     mixture.forget_candidates(season.candidates)
