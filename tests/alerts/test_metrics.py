@@ -63,7 +63,7 @@ def test_eight_incidents_page_in_minutes_and_resolve_soon(incident, step, prompt
 
 @pytest.mark.parametrize("step", [1, 5])
 def test_a_missing_job_a_freeze_a_stall_a_leak_and_a_worse_incident_page(step):
-    minutes = estate_pages.other_faults(49, step)
+    minutes = estate_pages.other_faults(50, step)
     assert [fault for fault, delay in minutes.items() if np.isnan(delay)] == []
 
 
@@ -132,6 +132,12 @@ def test_a_new_level_settles_once_and_the_next_outage_pages():
     change, outage = pages(fed(y), WEEK)
     assert (change.outcome, change.direction) == ("settled", "up")
     assert outage.paged_at < 3 * WEEK + 4
+
+
+def test_a_metric_that_stays_at_zero_pages_once():
+    y = traffic(3 * WEEK)
+    y[9 * DAY :] = 0
+    assert [alert.outcome for alert in pages(fed(y), WEEK)] == ["settled"]
 
 
 def test_a_huge_spike_hides_no_incident_weeks_later():

@@ -106,6 +106,10 @@ def _follow_season(detector: Detector, expected: float) -> None:
     gauges.choose_band(departure, expected)
     if detector.expectation.at_edge and not _is_held(detector):
         forget_levels(departure)
+        if (
+            departure.weights[departure.band] <= RECENT
+        ):  # a brief job is all edge, so its own scale is never learnt
+            departure.scales[departure.band] *= min(LEARNT * departure.hush, 1.0)
     elif season.revision:
         gauges.revise_levels(departure, season.revision)
     if not detector.seasoned and season.candidates.weights[FLAT] == 0:  # errors are far smaller from now on

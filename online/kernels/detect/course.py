@@ -115,9 +115,11 @@ def worsens(course: Course, clock: Clock, gap: float, value: float, band: float)
         course.mean += (gap - course.mean) / 2
     else:
         rate = 1 / min(float(course.age) if course.cause == JUMP else MEAN_MEMORY, MEAN_MEMORY)
-        course.spread += max(rate, 1 / course.age) * (abs(gap - course.mean) - course.spread)
+        course.spread += max(rate, 1 / course.age) * (
+            min(abs(gap - course.mean), band + 2 * course.spread) - course.spread
+        )
         course.mean += rate * (gap - course.mean)
-    course.value += (value - course.value) / 2
+    course.value += (value - course.value) / (2 if course.age <= TAKING_SHAPE else TAKING_SHAPE)
     return False
 
 

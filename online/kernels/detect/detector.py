@@ -9,7 +9,14 @@ from online.kernels.compiler.records import Count, Flag, If, Record
 from online.kernels.detect.baseline import Baseline, loosen
 from online.kernels.detect.candidates import forget_candidates
 from online.kernels.detect.course import JUMP, NOISIER, TRAIL, Course
-from online.kernels.detect.departure import RECENT, Departure, follow_steps, forget_levels, loosen_scales
+from online.kernels.detect.departure import (
+    BANDS,
+    RECENT,
+    Departure,
+    follow_steps,
+    forget_levels,
+    loosen_scales,
+)
 from online.kernels.detect.expectation import Expectation
 from online.kernels.detect.incident import SETTLED, Alarm, Incident, finish
 from online.kernels.detect.lasting import Lasting, forget_change, forget_wandering
@@ -84,6 +91,8 @@ def settle(detector: Detector, alarm: Alarm, clock: Clock, since: float) -> None
     close(detector, alarm, SETTLED)
     if season.ring.per_day and not isnan(since):
         season.ring.oldest = floor(position_of(season, local(clock, since))) + 1
+    for band in range(BANDS if detector.still > TRAIL else 0):  # standing still is no freeze any more
+        detector.departure.ties[band] = 1.0
     detector.expectation.count = 0
     loosen_scales(detector.departure, RECENT)
     forget_wandering(detector.lasting)

@@ -116,7 +116,9 @@ def follow(expectation: Expectation, clock: Clock, value: float, limit: float, h
         step = clip(value - expectation.level, limit if expectation.count else inf)
         expectation.level += max(rate, 3 / (expectation.count + 3)) * step
         expectation.count += 1
-        expectation.above += ((step > 0) - expectation.above) / min(expectation.count + LEAST_EVENTS, 4 * UNTIMED_EVENTS)
+        expectation.above += ((step > 0) - expectation.above) / min(
+            expectation.count + LEAST_EVENTS, 4 * UNTIMED_EVENTS
+        )
 
 
 @inline

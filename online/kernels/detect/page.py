@@ -6,7 +6,7 @@ from online.kernels.clock import WEEK, Clock
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.detect.candidates import FLAT
 from online.kernels.detect.clock_change import GAIN
-from online.kernels.detect.course import FROZEN, JUMP, SPIKE_SECONDS, TAKING_SHAPE
+from online.kernels.detect.course import FROZEN, JUMP, SHIFT, SPIKE_SECONDS, TAKING_SHAPE
 from online.kernels.detect.departure import EVENT
 from online.kernels.detect.detector import Detector
 from online.kernels.detect.expectation import is_climbing
@@ -67,7 +67,9 @@ def _may_be_schedule(detector: Detector, clock: Clock) -> bool:
     if clock.last < detector.blurred_until and detector.low < detector.value < detector.high:
         return True
     unexplained = max(season.trial.low - value, value - season.trial.high) - detector.reach
-    if season.trial.suspect and GAIN * unexplained < min(abs(course.mean), abs(value)):
+    if season.trial.suspect and (
+        course.cause == SHIFT or GAIN * unexplained < min(abs(course.mean), abs(value))
+    ):
         return True
     if 0 < days_scored(season) < 8:  # medians of a few days jump, and are off for hours
         rough = season.candidates.weights[FLAT] < 0.5 or is_climbing(detector.expectation)

@@ -135,8 +135,11 @@ def _is_absorbed(detector: Detector) -> bool:
     course = detector.course
     if course.reset:
         return course.off >= TAKING_SHAPE
+    if course.inherited:  # its own past made the stream look restless
+        return False
     mild = abs(course.mean) < MILD * detector.surprise.rare[STANDING] * detector.departure.usual
     mild &= abs(course.mean) < abs(detector.expected) / 4 or detector.expectation.lowest < 0
+    mild &= not detector.expectation.season.trial.suspect
     return mild and course.cause <= SHIFT and course.age >= MILD_EVENTS and detector.lasting.restless == 1
 
 
@@ -200,7 +203,7 @@ def pursue(detector: Detector, alarm: Alarm, clock: Clock, residual: float) -> N
         return close(detector, alarm, SETTLED)
     if courses.has_settled(course, clock, detector.expectation.seasonal == 1):
         return settle(detector, alarm, clock, course.began_time)
-    if courses.worsens(course, clock, gap, detector.latest, 2 * detector.reach):
+    if courses.worsens(course, clock, gap, detector.latest, detector.reach):
         finish(alarm, detector.incident, WORSENED, 0.0)
         events, urgency, off = abs(course.worse), course.urgency, 0
         open_course(

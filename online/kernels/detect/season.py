@@ -66,12 +66,15 @@ def close_slot(season: Season, rate: float, limit: float, usual: float, frozen: 
     misses = mean - guesses(candidates, medians)
     if season.known:  # a first weekend says nothing of the candidates that are meant for it
         mixture.weigh(candidates, misses, 7.0 * ring.per_day, limit, frozen)
-    mixture.follow_levels(candidates, medians, misses, rate if season.low == season.high else 0.0, limit)
+    mixture.follow_levels(
+        candidates, medians, misses, rate * (season.low == season.high and not season.trial.suspect), limit
+    )
     season.revision = mixed(candidates, medians) - before
     if not zoned and ring.per_day % 24 == 0 and candidates.weights[FLAT] < 0.5 and days_scored(season) > 7:
         reach, error = REACH * (DAY / ring.per_day <= JITTER), max(season.low - mean, mean - season.high)
         season.shift += try_hours(
-            season.trial, candidates, ring, season.slot, reach, mean, error, NOISE * usual)
+            season.trial, candidates, ring, season.slot, reach, mean, error, NOISE * usual
+        )
     else:
         season.trial.seconds, season.trial.suspect = 0.0, 0
 
