@@ -83,8 +83,8 @@ def incidents(data: Path, seed: int) -> None:
                 *map(f1, (pooled, odd, even)),
             ]
         )
-    header = ["Detector", "Found", "False pages", "F1", "F1, odd files", "F1, even files"]
-    show("Labelled incidents (target: F1 at least 0.5)", header, rows)
+    header = ["Detector", "Found", "False alerts", "F1", "F1, odd files", "F1, even files"]
+    show("Numenta files (target: F1 at least 0.55)", header, rows)
 
 
 class Bikes:

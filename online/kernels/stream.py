@@ -62,7 +62,9 @@ def _local_hours(stream: Stream, event: Event) -> float:
 @inline
 def _correction_bounds(stream: Stream, event: Event) -> tuple[float, float]:
     """A correction takes no prediction below 0, unless a target has been."""
-    return max(stream.model.lowest, 0.0 if min(stream.model.gate.low, event.given) >= 0 else -inf), stream.model.highest
+    return max(
+        stream.model.lowest, 0.0 if min(stream.model.gate.low, event.given) >= 0 else -inf
+    ), stream.model.highest
 
 
 @kernel

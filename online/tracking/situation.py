@@ -12,7 +12,10 @@ def situation_fields(stream: Stream, settings: Settings) -> dict[str, Any]:
     """Fields of a Report."""
     clock, detector = stream.clock, stream.detector
     expected, lower, upper = expected_band(stream)
-    fields: dict[str, Any] = {"bad_times": clock.bad + (not isnan(clock.doubtful)), "alerts_from": detector.ready_at or None}
+    fields: dict[str, Any] = {
+        "bad_times": clock.bad + (not isnan(clock.doubtful)),
+        "alerts_from": detector.ready_at or None,
+    }
     if not isnan(detector.value):
         fields["value"] = detector.value
     if not isnan(expected):

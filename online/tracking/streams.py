@@ -89,7 +89,10 @@ def open_stream(
     seasons = bare and first_event.has_time if settings.seasons is None else settings.seasons
 
     sizes = predictor.sizes | {"ledger_rows": 0, "lags": lags, "windows": 0}
-    sizes |= {"predicting": int(not first_event.watching), "ring": CELLS * (seasons and not first_event.watching)}
+    sizes |= {
+        "predicting": int(not first_event.watching),
+        "ring": CELLS * (seasons and not first_event.watching),
+    }
     sizes |= watch_sizes(first_event.watching)
     sizes |= latest_sizes(first_event.has_time, seasons or first_event.watching)
     separate = predictor.model.columns.count > 0 or predictor.model.alpha != settings.alpha

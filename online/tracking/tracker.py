@@ -44,7 +44,7 @@ class Scores(NamedTuple):
 
     @classmethod
     def of(cls, rows: Any) -> Self:
-        return cls(*rows[:4], rows[4].astype("int64"), *rows[5:])
+        return cls._make([*rows[:4], rows[4].astype("int64"), *rows[5:]])
 
 
 class Tracker:

@@ -34,7 +34,7 @@ def try_hours(
     error: float,
     noise: float,
 ) -> float:
-    """Take in a slot's mean and error. Slots within `reach` of it or of the next count too. Returns the seconds to shift by."""
+    """Take in a slot's mean and error; slots within `reach` count too. Returns the seconds to shift by."""
     errors, hour, shift = trial.errors, ring.per_day // 24, 0.0
     if error - noise > (errors[1] if trial.seconds else 0.0) and not trial.suspect:
         trial.seconds = errors[0] = errors[1] = errors[2] = 0.0

@@ -31,7 +31,8 @@ class Departure(Record):
     means: Annotated[Vector, 4]
     levels: Annotated[Vector, 4]
     doubts: Annotated[Vector, 4]  # 1 when a level is unknown, fading as it is learnt
-    shape: Annotated[Vector, 4] = 1.0  # each gauge's usual size, over that of one event
+    # Each gauge's usual size, over that of one event.
+    shape: Annotated[Vector, 4] = 1.0  # type: ignore[assignment]
     scale: Annotated[Vector, 4]  # the same in the target's units, at the latest event
     usual: float  # the size of a residual
     stir: float = 1.0  # recent errors over the usual

@@ -1,5 +1,6 @@
 """The mean of each slot of a stream's last four weeks, on the local clock."""
 
+from collections.abc import Mapping
 from math import isnan, nan
 from typing import Annotated
 
@@ -24,10 +25,11 @@ class Ring(Record):
     # Means are kept in single precision, so from an origin and in a unit near their own.
     origin: float
     unit: float
-    means: Annotated[Singles, "ring"] = nan  # the days of one slot lie together
+    # The days of one slot lie together.
+    means: Annotated[Singles, "ring"] = nan  # type: ignore[assignment]
     samples: Annotated[Vector, MOST_SAMPLES + 1]  # scratch for a median
 
-    def is_sound(self, sizes: dict[str, int]) -> bool:
+    def is_sound(self, sizes: Mapping[str, int]) -> bool:
         return self.cells == CELLS or self.cells == self.per_day == 0
 
 

@@ -28,9 +28,9 @@ OUTLIER_SHARE, LEAST_MARGIN, MOST_MARGIN, BURST = 0.002, 2.5, 4.0, 30.0
 
 class Surprise(Record):
     count: Count
-    common: Annotated[Vector, 4] = GAUSSIAN_COMMON
-    rare: Annotated[Vector, 4] = 1.2 * GAUSSIAN_RARE
-    outlier: Annotated[Vector, 4] = GAUSSIAN_RARE
+    common: Annotated[Vector, 4] = GAUSSIAN_COMMON  # type: ignore[assignment]
+    rare: Annotated[Vector, 4] = 1.2 * GAUSSIAN_RARE  # type: ignore[assignment]
+    outlier: Annotated[Vector, 4] = GAUSSIAN_RARE  # type: ignore[assignment]
     rests: Annotated[Vector, 4]  # events until the next outlier counts as another
     decades: Annotated[Vector, 4]  # of the latest event; signed like its gauges, and 0 if below 2
 

@@ -1,5 +1,6 @@
 """The columns that a monitor adds from what it knows: the watched prediction, lagged targets and seasons."""
 
+from collections.abc import Mapping
 from math import cos, floor, isnan, nan, pi, sin
 from typing import Annotated
 
@@ -19,7 +20,7 @@ class Lags(Record):
     newest_number: float  # of the late labels so far
     targets: Annotated[Vector, "lags"]  # newest first
 
-    def is_sound(self, sizes: dict[str, int]) -> bool:
+    def is_sound(self, sizes: Mapping[str, int]) -> bool:
         return self.first_column + added_columns(self) <= sizes["width"]
 
 

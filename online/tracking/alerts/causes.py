@@ -25,9 +25,7 @@ def diagnose(stream: Stream, names: Sequence[Hashable], episode: Episode) -> dic
     share = correctable_share(stream)
     found: dict[str, Any] = {"direction": direction, "share": share if share == share else None, "cause": ""}
     if detector.expectation.counter:
-        pace = (
-            "has stopped" if detector.latest == 0 else f"rises {'faster' if course.sign > 0 else 'slower'}"
-        )
+        pace = "has stopped" if detector.latest == 0 else f"rises {'faster' if course.sign > 0 else 'slower'}"
         found["cause"] = f"It is a counter, and it {pace}."
     if course.cause == causes.SLOPES:
         found |= {"direction": None, "cause": "The stream's relation to its features changed."}

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Protocol
 
 from online.kernels.detect.incident import Episode, Incident
 from online.tracking.alerts import wording
-from online.tracking.alerts.model import KINDS, OUTCOMES, Alert
+from online.tracking.alerts.model import KINDS, OUTCOMES, Alert, Kind
 from online.tracking.calendar import dated
 
 KEPT = 1000
 
-Name = tuple[str, int]  # an alert's kind and start
+Name = tuple[Kind, int]  # an alert's kind and start
 
 
 class Subject(Protocol):

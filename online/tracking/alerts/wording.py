@@ -25,7 +25,7 @@ def figures(first: float, second: float) -> tuple[str, str]:
 
 def duration(seconds: float) -> str:
     """In its two largest units, such as "2 h 5 min"."""
-    left, parts = round(seconds), []
+    left, parts = round(seconds), list[str]()
     for size, name in _UNITS:
         count, left = divmod(left, size)
         if count or parts:
@@ -46,7 +46,8 @@ def headline(alert: Alert) -> str:
     if alert.kind == "noise":
         return f"The stream grew noisier: its typical deviation rose from {expected} to {observed}."
     if alert.kind == "spike":
-        return f"The value {'leapt' if alert.direction == 'up' else 'dipped'} to {observed}, where {expected} was expected."
+        verb = "leapt" if alert.direction == "up" else "dipped"
+        return f"The value {verb} to {observed}, where {expected} was expected."
     return f"The value went {alert.direction} to {observed}, where {expected} was expected."
 
 
