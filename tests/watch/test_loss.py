@@ -115,10 +115,12 @@ def test_of_two_look_alikes_neither_is_blamed(shop):
     assert alerts[-1].features in ([], ["km"])
 
 
-def test_a_linear_models_coefficients_show_only_what_moved(shop):
+@pytest.mark.parametrize("alpha", [1, 1.5, 2])
+def test_a_linear_models_coefficients_show_only_what_moved(one_shop, alpha):
+    shop, y = one_shop, one_shop.y + 0.5 * one_shop.X["items"].to_numpy()
     nearly = shop.prediction.astype(np.float32).astype(float)
     for prediction in (shop.prediction, nearly):
-        report = shop.watch(y=shop.y + 0.5 * shop.X["items"].to_numpy(), prediction=prediction).report()
+        report = shop.watch(y=y, prediction=prediction, settings={"alpha": alpha}).report()
         coefficients, (low, high) = report.coefficients, report.coefficient_intervals["items"]
         assert low < 0.5 < high < 0.7
         assert coefficients.pop("items") == pytest.approx(0.5, abs=0.05)

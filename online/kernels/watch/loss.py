@@ -292,7 +292,7 @@ def decide(
     if not rise.stretch.events and rise.level == 1:
         loss.old_evidence, loss.old_marks = loss.evidence.level + loss.evidence.noise, segments.marks
     if high and rise.stretch.events >= TRIED and prominence(rise, rise.stretch) > LIKELY:
-        restart_share(loss.remedy, max(rise.stretch.events, YOUNG // 4))
+        restart_share(loss.remedy, rise.stretch.events)
     if high and _has_risen(loss, alarm, alarm.false_alert_every):
         _report_rise(loss, alarm, version, alpha)
     if (

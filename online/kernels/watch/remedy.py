@@ -20,6 +20,7 @@ LEVEL, FAST_LEVEL, SLOPES, FAST_SLOPES, MEMBER, RETIMING, FAST_HOURLY, HOURLY, P
 HOURS = 48  # of a working day, then of a weekend day
 HOUR_DISCOUNTS = (0.5, 0.85)  # each time that an hour comes round
 LEADER_MEMORY, SHARE_MEMORY = 384.0, 1024.0
+FEWEST_EVENTS = 64  # that a share is measured on
 LEAST_SHARE = 0.01  # for less, a prediction is left as it is
 REACH = 4.0  # deviations that a slope may add; a row far from the others is not extrapolated to
 
@@ -169,8 +170,8 @@ def fade_share(remedy: Remedy, keep: float) -> None:
 
 @inline
 def restart_share(remedy: Remedy, events: int) -> None:
-    """Let the past count for so many events at most."""
-    keep = min(events / remedy.events, 1.0)
+    """Let the past count for so many events at most, though never for too few."""
+    keep = min(max(events, FEWEST_EVENTS) / remedy.events, 1.0)
     fade_share(remedy, keep)
     for at in range(0, PROPOSED, LANES):
         store(remedy.gains, at, keep * load(remedy.gains, at))
@@ -179,7 +180,9 @@ def restart_share(remedy: Remedy, events: int) -> None:
 @kernel
 def correctable_share(remedy: Remedy) -> float:
     """NaN until there is one."""
-    return max(remedy.gain / remedy.loss, 0.0) if remedy.events > 4 * BLOCK and remedy.loss > 0 else nan
+    return (
+        max(remedy.gain / remedy.loss, 0.0) if remedy.events > FEWEST_EVENTS / 2 and remedy.loss > 0 else nan
+    )
 
 
 @kernel
@@ -187,7 +190,8 @@ def forget_remedy(remedy: Remedy) -> None:
     remedy.leader, remedy.retiming.offset_residual, remedy.retiming.step_residual = -1, 0.0, 0.0
     for at in range(0, PROPOSED, LANES):
         store(remedy.gains, at, 0.0)
-    fade_share(remedy, 0.0)
+    restart_share(remedy, 0)
+    remedy.gain = 0.0
     for speed in range(2):
         for hour in range(HOURS):
             remedy.hour_sums[speed][hour] = remedy.hour_weights[speed][hour] = 0.0

@@ -9,6 +9,7 @@ from online.kernels.linear.fit import Fit
 from online.kernels.stream import Stream
 from online.predictors.model_state import ModelState
 from online.tracking.report.dispersion import curvature_unit
+from online.tracking.report.floor import ledger_fit
 
 REDUNDANT = (
     0.05  # of the prediction's variance: if the features leave less unexplained, it gets no coefficient
@@ -27,7 +28,8 @@ def correction_fields(state: ModelState, fit: Fit, fields: dict[str, Any]) -> di
 
     A nearly linear model's does. Beside it every coefficient is large and arbitrary, whatever has moved.
     """
-    column, columns = Stream(state.words).history.first_column, state.model.columns
+    stream = Stream(state.words)
+    column, columns = stream.history.first_column, state.model.columns
     width, names = columns.width, [str(name) for name in state.schema.names]
     roots = np.sqrt(np.divide(1, fit.precision, out=np.zeros(width), where=fit.precision > 0))
     rows = (roots[:, None] * (np.triu(fit.factor, 1) + np.eye(width)))[1:]  # the columns, less their means
@@ -48,7 +50,9 @@ def correction_fields(state: ModelState, fit: Fit, fields: dict[str, Any]) -> di
         "coefficients": dict(zip(names[1:], weights[1:].tolist(), strict=True)),
     }
     if radius := fields.get("risk_radius"):
-        reach = errors * np.sqrt(2 * fit.count * radius / curvature_unit(fit, state.model.alpha))
+        running = ledger_fit(stream)  # below α = 2, `fit` may be one to a sample, on a scale of its own
+        errors *= np.sqrt(running.precision[0] / fit.precision[0])
+        reach = errors * np.sqrt(2 * running.count * radius / curvature_unit(running, stream.ledger.alpha))
         centres = weights[np.r_[0, kept]]
         intercept, *others = zip((centres - reach).tolist(), (centres + reach).tolist(), strict=True)
         found["intercept_interval"] = intercept

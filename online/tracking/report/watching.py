@@ -41,6 +41,8 @@ class VersionFigures(Errors):
 
     role: Literal["serving", "other", "shadow"]
     against: str | None = Field(default=None, description="The version that it is compared with.")
-    ratio: float | None = Field(default=None, description="Its mean absolute error over that one's: for a release, in its trial.")
+    ratio: float | None = Field(
+        default=None, description="Its mean absolute error over that one's: for a release, in its trial."
+    )
     verdict: Literal["better", "worse", "undecided"] = "undecided"
     confidence: float | None = Field(default=None, description="That the two differ, from 0 to 1.")
