@@ -15,7 +15,7 @@ WEEK = 168  # of hourly events
 
 
 def shuffled(data: Path, seed: int, runs: int = 10) -> None:
-    """The watched model is least squares on the whole file."""
+    """The watched model is least squares on the whole file. It deserves advice, so only its pages count."""
     rows = []
     for path in sorted((data / "streams").glob("*.csv")):
         table, counts = pd.read_csv(path).to_numpy(float), Counter[str]()
@@ -26,7 +26,7 @@ def shuffled(data: Path, seed: int, runs: int = 10) -> None:
             fitted = design @ np.linalg.lstsq(design, y)[0]
             for mode in MODES:
                 alerts, errors = monitored(X, y, fitted if mode == "watching" else None)
-                counts[mode] += len(episodes(alerts))
+                counts[mode] += sum(alert.pages or mode == "predicting" for alert in episodes(alerts))
             for peer in PEERS if run == 0 else ():
                 counts[peer] = runs * len(list(detections(peer, errors)))
         rows.append([path.stem, *(1e5 * counts[name] / (runs * len(table)) for name in (*MODES, *PEERS))])
