@@ -273,7 +273,7 @@ def test_a_watched_model_shows_its_error_versions_inputs_and_segments_before_the
 
 def test_a_resumed_run_still_has_its_charts_and_alerts_from_before(visit, tmp_path):
     frame, flags = (
-        falling(metric(2500), 1500, 1530).drop(columns="key"),
+        falling(metric(3000), 1500, 1530).drop(columns="key"),
         ["--target", "y", "--state", "state"],
     )
     frame[:1520].to_csv(tmp_path / "in.csv", index=False)
