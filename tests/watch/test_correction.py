@@ -48,12 +48,15 @@ def test_with_late_labels_the_share_is_what_was_to_be_had_when_serving():
     """The error wanders, so the last label tells much of the next error, and a label 200 events late nothing."""
     rng, fleet, error = np.random.default_rng(0), Fleet(), 0.0
     errors = [error := 0.97 * error + rng.normal() for _ in range(4000)]
+    shares = {"prompt": [], "late": []}
     for number in range(4000):
         for key, lag in (("prompt", 0), ("late", 200)):
             fleet.predict(key, {"x": rng.normal()}, id=number, prediction=0.0)
             if number >= lag:
                 fleet.label(key, number - lag, errors[number - lag])
-    assert fleet.report("late").correctable_share < 0.1 < 0.3 < fleet.report("prompt").correctable_share
+            if number >= 1000 and number % 200 == 0:
+                shares[key].append(fleet.report(key).correctable_share)
+    assert np.median(shares["late"]) < 0.1 < 0.3 < np.median(shares["prompt"])
 
 
 def test_counts_are_not_corrected_below_zero():
