@@ -75,7 +75,15 @@ def test_an_outage_yesterday_is_not_repeated():
     times = grid(24)
     values = traffic(times) + noise(len(times))
     values[-20:-14] = 0
-    forecast = fed(values, times, timezone="UTC").forecast(24)
+    forecast = fed(values, times).forecast(24)
+    assert np.abs(forecast.prediction - traffic(seconds(forecast))).max() < 8
+
+
+def test_an_outage_days_ago_leaves_no_dip():
+    times = grid(11, 300)
+    values = traffic(times) + noise(len(times))
+    values[-700:-664] = 0
+    forecast = fed(values, times).forecast(288)
     assert np.abs(forecast.prediction - traffic(seconds(forecast))).max() < 8
 
 

@@ -16,6 +16,7 @@ from online.kernels.forecast.latest import Latest, keep, latest_sizes
 from online.kernels.predict.lags import added_columns
 from online.kernels.stream import Stream
 from online.state.upgrades import Old, upgrade
+from online.tracking.alerts.model import Alert
 from online.tracking.forecast.past import Targets, Weeks
 from online.tracking.forecast.steps import LAST_TIME, offsets_at, times_after
 from online.tracking.intervals import checked_level
@@ -44,6 +45,8 @@ class Tracked(Protocol):
     @property
     def stream(self) -> Stream: ...
 
+    @property
+    def alerts(self) -> list[Alert]: ...
     @property
     def zone(self) -> tzinfo: ...
 
@@ -92,8 +95,9 @@ def _is_bare(stream: Stream) -> bool:
     return stream.model.columns.width - added_columns(history) <= 1 and not history.watching
 
 
-def _ends(stream: Stream, zone: tzinfo, targets: Targets, times: Vector, level: float) -> Matrix:
+def _ends(tracker: Tracked, targets: Targets, times: Vector, level: float) -> Matrix:
     """From the four weeks of slots where those reach further back, and from the latest targets within a slot."""
+    stream, zone = tracker.stream, tracker.zone
     clock, expectation = stream.clock, stream.detector.expectation
     weeks = (
         Weeks.of(expectation.season, clock.offset + clock.skew)
@@ -104,6 +108,9 @@ def _ends(stream: Stream, zone: tzinfo, targets: Targets, times: Vector, level: 
     sawtooth = expectation.counter and np.count_nonzero(np.diff(targets.values) < 0) > 1
     if sawtooth or not (weeks and weeks.outlasts(targets)):
         return targets.forecast(times, level)
+    for alert in tracker.alerts:  # an incident that is over says nothing of the days ahead
+        if alert.pages and alert.outcome == "recovered" and alert.began_time and alert.end_time:
+            weeks.leave_out(alert.began_time.timestamp(), alert.end_time.timestamp())
     local = times
     if clock.zoned and times.max() >= clock.zone_end:
         local = times + offsets_at(times, zone) - clock.offset
@@ -140,7 +147,7 @@ def forecast_of(tracker: Tracked | None, times: Any, level: Any = 0.9) -> Foreca
         seconds = times_after(last, targets.step, count, zone if clock.zoned else None, clock.offset)
     else:
         seconds, dated = _asked_times(times, targets, last), True
-    ends = _ends(stream, zone, targets, seconds, level)
+    ends = _ends(tracker, targets, seconds, level)
     model = stream.model
     lowest = 0.0 if model.lowest == -np.inf and model.gate.low >= 0 else model.lowest
     prediction, lower, upper = np.minimum(np.maximum(ends, lowest), model.highest)

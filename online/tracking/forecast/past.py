@@ -85,6 +85,12 @@ class Weeks:
         start = (newest + 1 - cells + int(known[-1])) * width - season.shift - offset
         return cls(series[known[0] : known[-1] + 1], day, width, start, season.phase)
 
+    def leave_out(self, start: float, end: float) -> None:
+        """The slots from that of `start` up to that of `end`. The first and the last slot stay."""
+        last = len(self.series) - 1
+        first, stop = (last + int((time - self.start) // self.width) for time in (start, end))
+        self.series[max(first, 1) : max(min(stop, last), 0)] = np.nan
+
     def outlasts(self, targets: Targets) -> bool:
         return bool(self.start - (len(self.series) - 2) * self.width < targets.times[0])
 
