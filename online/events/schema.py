@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from online.features.schema import MAX_COLUMNS
 from online.features.times import seconds_of
 from online.tracking.fleet.roster import MAX_KEY
-from online.tracking.fleet.state import MAX_LABELS
+from online.tracking.fleet.tags import MAX_LABELS
 
 MAX_EVENT_BYTES = 1 << 20
 MAX_FORECASTS = 10_000

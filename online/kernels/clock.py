@@ -8,7 +8,7 @@ from online.kernels.compiler.records import Count, Flag, Matrix, Record, Size
 
 HOUR, DAY, WEEK = 3600.0, 86400.0, 604800.0
 # A time so far from the latest is trusted only once the next one bears it out. Late labels come from behind.
-FAR_AHEAD, FAR_BEHIND, FAR_STEPS = 2 * DAY, 35 * DAY, 16
+FAR_AHEAD, FAR_BEHIND, FAR_STEPS = HOUR, 35 * DAY, 16
 STEP_RATE = 1 / 32  # by which the usual step moves towards a gap: it finds their median
 GAP_MEMORY = 256.0
 

@@ -3,7 +3,7 @@
 from math import inf, isnan, nan
 from typing import Annotated, Any
 
-from online.kernels.clock import HOUR, Clock, is_ignored, needs_zone, tick
+from online.kernels.clock import FAR_STEPS, HOUR, Clock, is_ignored, needs_zone, tick
 from online.kernels.compiler.intake import ATTEND, DONE, UNREAD, read_features, read_labels
 from online.kernels.compiler.jit import entry, inline, kernel
 from online.kernels.compiler.records import Count, If, Record, Words
@@ -198,7 +198,9 @@ def correctable_share(stream: Stream) -> float:
 def load(stream: Stream, event: Event, places: Any, values: Any, count: int) -> None:
     """Lay an event's features, and the monitor's own columns, into `event.raw`."""
     scatter(event.raw, stream.model.columns.width, places, values, count)
-    fill(stream.history, event.raw, event.given, event.time, time_span(stream))
+    ahead = event.time - stream.clock.last
+    elapsed = time_span(stream) + (ahead if 0 < ahead <= FAR_STEPS * stream.clock.step else 0.0)
+    fill(stream.history, event.raw, event.given, event.time, elapsed)
     event.served.number = 0
 
 

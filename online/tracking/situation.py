@@ -3,6 +3,7 @@
 from math import isnan
 from typing import Any
 
+from online.kernels.clock import FAR_BEHIND
 from online.kernels.stream import Stream, expected_band
 from online.tracking.calendar import dated, zone_of_stream
 from online.tracking.settings import Settings
@@ -13,7 +14,7 @@ def situation_fields(stream: Stream, settings: Settings) -> dict[str, Any]:
     clock, detector = stream.clock, stream.detector
     expected, lower, upper = expected_band(stream)
     fields: dict[str, Any] = {
-        "bad_times": clock.bad + (not isnan(clock.doubtful)),
+        "bad_times": clock.bad + (abs(clock.doubtful - clock.last) > FAR_BEHIND),
         "alerts_from": detector.ready_at or None,
     }
     if not isnan(detector.value):

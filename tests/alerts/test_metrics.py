@@ -92,6 +92,7 @@ def test_an_alert_tells_a_night_outage_as_the_graph_shows_it():
     scores = monitor.score_many(None, y[start + 20 :], time=seconds(len(y))[start + 20 :])
     (ended,) = pages(monitor, WEEK)
     assert (ended.outcome, ended.end_time) == ("recovered", at(ended.end))
+    assert (ended.back_time, "after 45 min" in ended.message) == (at(start + 45), True)
     assert start + 45 <= ended.end < start + 60
     assert scores.firing.dtype.kind == "i"
     assert np.mean((scores.band_lower <= y[start + 20 :]) & (y[start + 20 :] <= scores.band_upper)) > 0.95
@@ -138,6 +139,26 @@ def test_a_metric_that_stays_at_zero_pages_once():
     y = traffic(3 * WEEK)
     y[9 * DAY :] = 0
     assert [alert.outcome for alert in pages(fed(y), WEEK)] == ["settled"]
+
+
+def test_the_return_from_an_outage_that_had_settled_is_soon_normal_again():
+    y = traffic(3 * WEEK)
+    y[9 * DAY + 600 : 12 * DAY + 780] = y[14 * DAY + 600 : 14 * DAY + 630] = 0
+    *_, back, outage = pages(fed(y), WEEK)
+    assert back.end < 12 * DAY + 900
+    assert (outage.direction, outage.paged_at) == ("down", 14 * DAY + 602)
+
+
+def test_a_holiday_pages_once_and_the_next_day_not_at_all():
+    y = traffic(3 * WEEK)
+    y[16 * DAY + 180 : 17 * DAY + 180] = 40 + 0.5 * (y[16 * DAY + 180 : 17 * DAY + 180] - 40)
+    assert [alert.end < 17 * DAY + 300 for alert in pages(fed(y), WEEK)] == [True]
+
+
+@pytest.mark.parametrize("seed", [1, 5])
+def test_hourly_weekends_are_never_taken_for_a_change_of_the_clocks(seed):
+    y = np.random.default_rng(seed).normal(100, 3, 5000) * np.where(np.arange(5000) // 24 % 7 >= 5, 0.3, 1)
+    assert len(pages(fed(y, step=60), 3 * 168)) <= 1
 
 
 def test_a_huge_spike_hides_no_incident_weeks_later():
@@ -371,7 +392,7 @@ def test_an_unknown_zone_is_named():
 
 
 @pytest.mark.parametrize("row", [0, 1, 500, 12_000])
-@pytest.mark.parametrize("wrong", [0.0, at(365 * DAY).timestamp(), 4.07e9])
+@pytest.mark.parametrize("wrong", [0.0, at(12_000 + DAY).timestamp(), at(365 * DAY).timestamp(), 4.07e9])
 def test_one_wrong_time_is_counted_and_harms_nothing(row, wrong):
     y, time = traffic(10 * DAY), seconds(10 * DAY)
     y[-100:-50] *= 2 / 3

@@ -114,9 +114,9 @@ def test_every_spelling_of_time_gives_the_same_result():
         np.array(plain, "M8[ns]"),
     ):
         np.testing.assert_array_equal(Monitor().observe_many(None, y, time=times), expected)
-    with pytest.raises(ValueError, match="year 10000"):
-        Monitor().observe(None, 1.0, time=1.7e12)
-    with pytest.raises(TypeError, match="time"):
+    with pytest.raises(ValueError, match="too large"):
+        Monitor().observe(None, 1.0, time=1e21)
+    with pytest.raises(ValueError, match="time"):
         Monitor().observe(None, 1.0, time="noon")
 
 

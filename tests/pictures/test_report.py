@@ -68,7 +68,7 @@ def test_the_demo_tells_each_of_its_three_drops_or_marks_it_as_warm_up(visit, tm
 
 def test_the_first_screen_tells_a_brief_fall(visit, fall):
     page = visit(fall)
-    expect(page.locator("h1")).to_contain_text(re.compile(r"a fall, from 2026-03-10 08:00 to 08:[12]\d UTC"))
+    expect(page.locator("h1")).to_contain_text(re.compile(r"a fall, from 2026-03-10 08:00 to 08:15 UTC"))
     for part in ("#verdict", "#target", "#alerts"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
     expect(page.locator("#alerts .badge")).to_have_text(["fall"])

@@ -141,7 +141,9 @@ def assess(
         if is_counter(expectation, y) != (expectation.counter == 1):
             _change_kind(detector, alarm, clock, y)
         value, expectation.last = increase(expectation, clock, y) if expectation.counter else y, y
-    if isnan(value) or _passes_over(detector, value) or (expectation.seasonal and not isnan(clock.doubtful)):
+    # Where the season matters, an event whose time is in doubt cannot be judged.
+    unplaced = not isnan(clock.doubtful) and expectation.season.candidates.weights[FLAT] < 0.5
+    if isnan(value) or _passes_over(detector, value) or (expectation.seasonal and unplaced):
         return
     if width > 1:
         value = y - fit_row(baseline, model, lags, y)

@@ -10,6 +10,7 @@ from online.kernels.detect.candidates import Candidates, medians_of, mixed
 from online.kernels.detect.ring import Ring
 
 GAIN = 3.0  # by which another hour must cut the errors
+LEAST_ERRORS = 8  # times the noise, summed over the trial; less may fit another hour by chance
 # It is suspected once it has done so for half an hour, and adopted only after a whole cycle, since on
 # one slope of the day any change of level looks like it. A trial that shows nothing is soon given up.
 SUSPECTED, ADOPTED, GIVEN_UP = HOUR / 2, 26 * HOUR, 3 * HOUR
@@ -49,7 +50,7 @@ def try_hours(
             value = mixed(candidates, medians_of(candidates, ring, near))
             low, high = min(low, value), max(high, value)
         errors[side] += max(max(low - mean, mean - high) - noise, 0.0)
-        if errors[side] * GAIN < errors[1] > hour * noise / 2 and trial.seconds >= SUSPECTED:
+        if errors[side] * GAIN < errors[1] > max(hour, LEAST_ERRORS) * noise and trial.seconds >= SUSPECTED:
             trial.suspect, trial.low, trial.high = 1, min(trial.low, low), max(trial.high, high)
             shift += (side - 1) * HOUR * (trial.seconds >= ADOPTED)
     if trial.seconds >= (ADOPTED if trial.suspect else GIVEN_UP):

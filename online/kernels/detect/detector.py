@@ -20,7 +20,7 @@ from online.kernels.detect.departure import (
 from online.kernels.detect.expectation import Expectation
 from online.kernels.detect.incident import SETTLED, Alarm, Incident, finish
 from online.kernels.detect.lasting import Lasting, forget_change, forget_wandering
-from online.kernels.detect.ring import clear
+from online.kernels.detect.ring import DAYS, clear
 from online.kernels.detect.season import position_of
 from online.kernels.detect.surprise import Surprise
 from online.kernels.watch.corrections import MIDDLE
@@ -50,6 +50,12 @@ class Detector(Record):
     value: float = nan
     expected: float = nan
     reach: float = inf  # of the band
+
+    # The last change that settled, and the range that was expected before it.
+    settled_sign: float
+    settled_since: float
+    former_low: float
+    former_high: float
 
     course: Course
     incident: Incident
@@ -91,6 +97,8 @@ def settle(detector: Detector, alarm: Alarm, clock: Clock, since: float) -> None
     close(detector, alarm, SETTLED)
     if season.ring.per_day and not isnan(since):
         season.ring.oldest = floor(position_of(season, local(clock, since))) + 1
+        detector.settled_sign, detector.settled_since = detector.course.sign, since
+        detector.former_low, detector.former_high = detector.departure.low, detector.departure.high
     for band in range(BANDS if detector.still > TRAIL else 0):  # standing still is no freeze any more
         detector.departure.ties[band] = 1.0
     detector.expectation.count = 0
@@ -104,7 +112,7 @@ def settle(detector: Detector, alarm: Alarm, clock: Clock, since: float) -> None
 def unlearn(detector: Detector, clock: Clock, start: float, end: float) -> None:
     """Take a past period out of the season."""
     season = detector.expectation.season
-    if season.ring.per_day:
+    if season.ring.per_day and start < end:
         first, last = (
             floor(position_of(season, local(clock, start))),
             floor(position_of(season, local(clock, end - 1))),
@@ -112,3 +120,12 @@ def unlearn(detector: Detector, clock: Clock, start: float, end: float) -> None:
         clear(season.ring, first, last)
         if first <= season.slot <= last:
             season.sum = season.count = season.phase_sum = 0.0
+
+
+@kernel
+def restore(detector: Detector, alarm: Alarm, clock: Clock) -> None:
+    """The last change that settled has been undone: its days are forgotten, and those before count again."""
+    ring = detector.expectation.season.ring
+    unlearn(detector, clock, detector.settled_since, detector.course.began_time)
+    settle(detector, alarm, clock, nan)
+    ring.oldest, detector.settled_sign = ring.newest - DAYS * ring.per_day, 0.0

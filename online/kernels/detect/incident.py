@@ -45,6 +45,7 @@ class Episode(Record):
     expected: float
     level_before: float = nan  # if its owner knows them better than by its worst moment
     level_after: float = nan
+    back_time: float = nan  # of the first event of its recovery
     end: int
     end_time: float
     outcome: Annotated[int, Within(0, IGNORED)]
@@ -65,7 +66,7 @@ def begin(alarm: Alarm, incident: Incident, kind: int, began: int, began_time: f
     episode = incident.current
     episode.kind, episode.fired_at, episode.start_time = kind, alarm.number, alarm.time
     episode.began, episode.began_time = began, began_time
-    episode.pages = episode.revisions = 0
+    episode.pages, episode.revisions, episode.back_time = 0, 0, nan
     episode.severity, episode.level_before, episode.level_after = -1e308, nan, nan
     alarm.firing |= kind
     alarm.changed = 1
@@ -108,7 +109,7 @@ def finish(alarm: Alarm, incident: Incident, outcome: int, after: float) -> None
         episode.pages,
         episode.paged_at,
     )
-    last.observed, last.expected = episode.observed, episode.expected
+    last.observed, last.expected, last.back_time = episode.observed, episode.expected, episode.back_time
     last.level_before, last.level_after = episode.level_before, episode.level_after
     last.end, last.end_time, last.outcome, last.after = alarm.number, alarm.time, outcome, after
     alarm.firing &= ~episode.kind

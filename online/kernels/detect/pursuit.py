@@ -1,6 +1,6 @@
 """Stages 4 and 5 for each event: open a departure, follow it, and say what its alert does."""
 
-from math import inf, sqrt
+from math import inf, isnan, nan, sqrt
 
 from online.kernels.clock import Clock
 from online.kernels.compiler.jit import inline, kernel
@@ -17,7 +17,7 @@ from online.kernels.detect.course import (
     open_course,
 )
 from online.kernels.detect.departure import BRIEF, EVENT, STANDING
-from online.kernels.detect.detector import Detector, close, matters, settle
+from online.kernels.detect.detector import Detector, close, matters, restore, settle
 from online.kernels.detect.expectation import accept, is_climbing
 from online.kernels.detect.incident import (
     EXCESS_LOSS,
@@ -43,7 +43,7 @@ WANDER = 2.0  # root mean squares; a departure within so much of the stream's wa
 MILD, MILD_EVENTS = (
     2.0,
     60,
-)  # in a restless stream, a departure within so many bands and a quarter is soon the normal
+)  # in a restless stream, a departure within so many bands and a quarter is soon the normal, unless it pages
 REVISIONS = TRAIL, 8 * TRAIL  # the ages at which the features that moved are named again
 
 
@@ -139,8 +139,16 @@ def _is_absorbed(detector: Detector) -> bool:
         return False
     mild = abs(course.mean) < MILD * detector.surprise.rare[STANDING] * detector.departure.usual
     mild &= abs(course.mean) < abs(detector.expected) / 4 or detector.expectation.lowest < 0
-    mild &= not detector.expectation.season.trial.suspect
+    mild &= not (detector.expectation.season.trial.suspect or detector.incident.current.pages)
     return mild and course.cause <= SHIFT and course.age >= MILD_EVENTS and detector.lasting.restless == 1
+
+
+@inline
+def _is_back(detector: Detector) -> bool:
+    """Has the stream returned to what was normal before the last change that settled?"""
+    course = detector.course
+    within = detector.former_low - detector.reach < course.value < detector.former_high + detector.reach
+    return course.sign * detector.settled_sign < 0 and course.off >= MILD_EVENTS and within
 
 
 @kernel
@@ -181,6 +189,8 @@ def _tell(detector: Detector, alarm: Alarm, gap: float) -> None:
         note(incident, course.sign * gap if course.cause == JUMP else abs(gap), value, expected)
     if course.cause <= SHIFT and course.calm == 0 and not detector.expectation.counter:
         episode.level_before, episode.level_after = expected, expected + course.mean
+    if course.calm == 0 or isnan(episode.back_time):
+        episode.back_time = alarm.time if course.calm else nan
     if course.age in REVISIONS and detector.baseline.columns.width > 1:
         alerts.revise(alarm, incident)
 
@@ -201,6 +211,8 @@ def pursue(detector: Detector, alarm: Alarm, clock: Clock, residual: float) -> N
     if _is_absorbed(detector):
         accept(detector.expectation, residual if course.reset else course.before + course.mean)
         return close(detector, alarm, SETTLED)
+    if _is_back(detector):
+        return restore(detector, alarm, clock)
     if courses.has_settled(course, clock, detector.expectation.seasonal == 1):
         return settle(detector, alarm, clock, course.began_time)
     if courses.worsens(course, clock, gap, detector.latest, detector.reach):

@@ -48,14 +48,6 @@ def _cell(ring: Ring, slot: int) -> int:
     return (slot - day * ring.per_day) * DAYS + day % DAYS
 
 
-@inline
-def mean_of(ring: Ring, slot: int) -> float:
-    """NaN if the slot had no event, was ignored, or is out of the ring's reach."""
-    if not 0 <= ring.newest - slot < DAYS * ring.per_day:
-        return nan
-    return ring.origin + ring.unit * np.float64(ring.means[_cell(ring, slot)])
-
-
 @kernel
 def clear(ring: Ring, first: int, last: int) -> None:
     for slot in range(max(first, ring.newest - DAYS * ring.per_day + 1), min(last, ring.newest) + 1):

@@ -16,7 +16,7 @@ TIE = 1e-9  # a relative change this small may be rounding
 MOST_RESTARTS = 3
 
 
-class Opening(Record):
+class FirstValues(Record):
     spoilt: Flag  # the model must start over
     restarts: Count
     target: Annotated[Vector, 4]
@@ -40,7 +40,7 @@ def _shows_wild_value(series: Vector, value: float) -> bool:
 
 
 @kernel
-def _inspect(opening: Opening, columns: Columns, raw: Vector, y: float) -> None:
+def _inspect(opening: FirstValues, columns: Columns, raw: Vector, y: float) -> None:
     wild = opening.target[STEPS] <= OPENING_EVENTS and _shows_wild_value(opening.target, y)
     for j in range(columns.width if columns.count <= WARMUP_EVENTS else 0):
         series = opening.features[j]
@@ -51,7 +51,7 @@ def _inspect(opening: Opening, columns: Columns, raw: Vector, y: float) -> None:
 
 
 @inline
-def inspect(opening: Opening, columns: Columns, raw: Vector, y: float) -> None:
+def inspect(opening: FirstValues, columns: Columns, raw: Vector, y: float) -> None:
     """Look at an event that `columns` has just taken in."""
     if columns.count <= WARMUP_EVENTS or opening.target[STEPS] <= OPENING_EVENTS:
         _inspect(opening, columns, raw, y)

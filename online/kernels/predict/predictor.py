@@ -11,7 +11,7 @@ from online.kernels.event import Event
 from online.kernels.linear.columns import Columns, make_row, scatter, take_in, usable
 from online.kernels.linear.fit import Fit, predict
 from online.kernels.linear.gate import Gate, admits
-from online.kernels.linear.opening import Opening, inspect
+from online.kernels.linear.opening import FirstValues, inspect
 from online.kernels.linear.recursion import learn
 from online.kernels.linear.sample import Sample, is_full, offer
 from online.kernels.predict import blend as blending
@@ -46,7 +46,7 @@ class Predictor(Record):
     recent: Fit
     blend: Blend
     sample: Sample
-    opening: Opening
+    opening: FirstValues
     levels: Levels
     nonlinear: Nonlinear
 

@@ -81,16 +81,6 @@ def follow_level(corrections: Corrections, residual: float, alpha: float) -> Non
     corrections.level += (residual - corrections.level) / MEMORY
 
 
-@kernel
-def leader_share(corrections: Corrections, usual_loss: float) -> float:
-    """What the candidate that led before this block removed in it. Call it before `fold`."""
-    gains, leader = corrections.gains[MIDDLE], 0
-    for i in range(CANDIDATES):
-        if gains[i] > gains[leader]:
-            leader = i
-    return corrections.block_gains[leader] / (BLOCK * max(corrections.losses[MIDDLE], usual_loss, TINY))
-
-
 @inline
 def fold(corrections: Corrections, rank: int, usual_loss: float) -> None:
     """Move the block into the windows. A lull counts as the usual loss: a share of next to nothing is nothing."""

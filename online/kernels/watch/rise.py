@@ -17,6 +17,7 @@ from online.kernels.detect.usual import BLOCK, TINY
 MEMORY = 1024.0  # events; a rise that takes much longer is drift, and is learnt
 SCALED, MEASURED, READY = 32, 64, 128  # events until there is a scale, a ratio, and a past to judge by
 FAR = 16.0  # usual errors; more is not learnt
+WILD_RUN = 3  # so many in a row are the model's real errors, and count in full
 MOST_RATIO = 5.0  # so that a few wild errors are no rise
 LEAST_MEAN = 0.02  # stands in for the mean ratio of a model that is nearly always exact
 RAISED_RATIO = 0.9  # the least mean ratio that a raised error is scaled to
@@ -69,6 +70,7 @@ class Rise(Record):
     wander_age: Count
     wander: float = 1.0  # so many events tell as much as one independent event
 
+    wild: Count  # errors in a row beyond what is learnt
     block: Annotated[Vector, SUMS]
     moments: Annotated[Vector, LANES]  # of the block: the error, the size, its square and their product
     block_steps: float
@@ -85,6 +87,11 @@ def error_limit(rise: Rise) -> float:
 @inline
 def take_error(rise: Rise, y: float, prediction: float, residual: float) -> float:
     """Returns the absolute error that was to be expected."""
+    rise.wild = (rise.wild + 1) * (abs(y - prediction) > error_limit(rise))
+    if rise.wild >= WILD_RUN:
+        residual = y - prediction
+    elif rise.wild:  # whichever is the wild one is cut, as the residual has been
+        y, prediction = (y, y - residual) if abs(prediction) > abs(y) else (prediction + residual, prediction)
     error, size = abs(residual), min(abs(prediction), FAR * rise.size or inf) - rise.size
     expected = min(max(rise.error + rise.slope * size, rise.error / 8), FAR * rise.error) + TINY
     plain = error / expected

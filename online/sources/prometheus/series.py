@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from online.tracking.fleet.roster import MAX_KEY
-from online.tracking.fleet.state import MAX_LABELS
+from online.tracking.fleet.tags import MAX_LABELS
 
 METRIC_NAME = "__name__"
 

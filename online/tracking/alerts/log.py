@@ -137,4 +137,6 @@ class AlertLog:
             "end_time": dated(time, subject.zone),
             "outcome": OUTCOMES[episode.outcome - 1],
         }
+        if ending["outcome"] == "recovered":
+            ending["back_time"] = dated(episode.back_time, subject.zone)
         return _told(subject, alert, episode, **ending)

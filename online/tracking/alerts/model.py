@@ -25,6 +25,9 @@ class Alert(BaseModel):
     start_time: datetime | None = Field(default=None, description="The event's own time, else the clock's.")
     end_time: datetime | None = None
     began_time: datetime | None = None
+    back_time: datetime | None = Field(
+        default=None, description="When a metric that recovered was first back; it resolves a little later."
+    )
     timed: bool = Field(default=False, description="Whether the times are the events' own.")
     pages: bool = Field(default=False, description="Whether someone should be woken.")
     paged_at: int | None = Field(default=None, description="The event at which it began to page.")

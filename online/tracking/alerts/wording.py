@@ -52,9 +52,9 @@ def headline(alert: Alert) -> str:
 
 
 def _ending(alert: Alert) -> str:
-    after = ""
-    if alert.timed and alert.began_time and alert.end_time and alert.end_time > alert.began_time:
-        after = f" after {duration((alert.end_time - alert.began_time).total_seconds())}"
+    after, end = "", alert.back_time or alert.end_time
+    if alert.timed and alert.began_time and end and end > alert.began_time:
+        after = f" after {duration((end - alert.began_time).total_seconds())}"
     if alert.kind == "spike" and alert.outcome != "ignored":
         return "It went on, and has an alert of its own." if alert.outcome == "worsened" else ""
     level = f" at {figures(*alert.levels)[1]}" if alert.levels and alert.direction else ""

@@ -18,7 +18,6 @@ from online.tracking.fleet.pending import Pending
 from online.tracking.fleet.recorder import Recorder
 from online.tracking.fleet.roster import Roster, longest_wait, text_of
 from online.tracking.fleet.rules import Rules, checked_controls
-from online.tracking.fleet.tags import MAX_LABELS as MAX_LABELS
 from online.tracking.fleet.tags import NO_TAGS, TagBook, checked_labels
 from online.tracking.fleet.totals import counters_of
 from online.tracking.fleet.windows import Windows

@@ -66,7 +66,7 @@ class Episode:
         if last.kind == "spike":
             self.end, self.end_time = last.start, last.start_time if dated else None
         else:
-            self.end_time = last.end_time if dated else None
+            self.end_time = (last.back_time or last.end_time) if dated else None
         if self.began_time and self.end_time:  # the times may be out of order
             self.end_time = max(self.began_time, self.end_time)
 
