@@ -63,8 +63,9 @@ def results(incident: str, seed: int, step: int) -> Iterator[Result]:
         if values[worst] == last.observed == 0:  # any of them
             worst = rows.start + np.abs(healthy[rows] - last.expected).argmin()
         truth = np.median(healthy[max(worst - 3, 0) : worst + 4])
-        error = max(abs(last.observed - values[worst]), abs(last.expected - truth)) / abs(
-            values[worst] - truth
+        depth = abs(values[worst] - truth)
+        error = (
+            max(abs(last.observed - values[worst]), abs(last.expected - truth)) / depth if depth else np.inf
         )
         end = MINUTES if last.end is None else last.end * step
         yield Result(own[0].paged_at * step - span.start + 1, end - span.stop + 1, error)

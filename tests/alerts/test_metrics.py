@@ -392,7 +392,7 @@ def test_an_unknown_zone_is_named():
 
 
 @pytest.mark.parametrize("row", [0, 1, 500, 12_000])
-@pytest.mark.parametrize("wrong", [0.0, at(12_000 + DAY).timestamp(), at(365 * DAY).timestamp(), 4.07e9])
+@pytest.mark.parametrize("wrong", [0.0, at(60 * DAY).timestamp(), at(365 * DAY).timestamp(), 4.07e9])
 def test_one_wrong_time_is_counted_and_harms_nothing(row, wrong):
     y, time = traffic(10 * DAY), seconds(10 * DAY)
     y[-100:-50] *= 2 / 3
@@ -408,6 +408,13 @@ def test_one_wrong_time_is_counted_and_harms_nothing(row, wrong):
         != []
     )
     assert monitor.predict_one(time=at(len(y))) == pytest.approx(clean.predict_one(time=at(len(y))), rel=0.02)
+
+
+def test_a_time_one_day_ahead_is_counted_too():
+    y, time = traffic(10 * DAY), seconds(10 * DAY)
+    time[12_000] += 86_400
+    monitor = fed(y, time)
+    assert (monitor.report().bad_times, pages(monitor, WEEK)) == (1, [])
 
 
 def test_a_real_gap_is_no_wrong_time_and_keeps_the_season():

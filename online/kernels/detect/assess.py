@@ -196,7 +196,8 @@ def assess(
         follow_steps(departure, step * (step > rounding))
         detector.lately += (value - detector.lately) / FEW
         detector.rest = value if detector.still > FEW else detector.rest
-    follow(expectation, clock, value, limit, _is_held(detector))
+    # Rare events are the whole of some streams' mean, so one of the usual size is never cut.
+    follow(expectation, clock, value, max(limit, departure.quantum), _is_held(detector))
     if width > 1 and not _is_held(detector):
         learn_row(baseline, model, lags, value - expected, FAR / LEARNT * limit)
 

@@ -108,6 +108,16 @@ def move_levels(candidates: Candidates, medians: Any, shift: float) -> None:
 
 
 @inline
+def copy_standings(source: Candidates, target: Candidates) -> None:
+    """All that says how good each is, but not how far off it has lately been."""
+    store(target.sizes, 0, load(source.sizes, 0))
+    store(target.errors, 0, load(source.errors, 0))
+    store(target.jerks, 0, load(source.jerks, 0))
+    store(target.weights, 0, load(source.weights, 0))
+    target.scored = source.scored
+
+
+@inline
 def forget_candidates(candidates: Candidates) -> None:
     candidates.scored, candidates.errors[FLAT] = 0, 0.0
     store(candidates.levels, 0, 0.0)

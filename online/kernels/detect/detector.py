@@ -7,7 +7,7 @@ from online.kernels.clock import Clock, local
 from online.kernels.compiler.jit import inline, kernel
 from online.kernels.compiler.records import Count, Flag, If, Record
 from online.kernels.detect.baseline import Baseline, loosen
-from online.kernels.detect.candidates import forget_candidates
+from online.kernels.detect.candidates import Candidates, copy_standings, forget_candidates
 from online.kernels.detect.course import JUMP, NOISIER, TRAIL, Course
 from online.kernels.detect.departure import (
     BANDS,
@@ -56,6 +56,7 @@ class Detector(Record):
     settled_since: float
     former_low: float
     former_high: float
+    former: Candidates
 
     course: Course
     incident: Incident
@@ -98,7 +99,10 @@ def settle(detector: Detector, alarm: Alarm, clock: Clock, since: float) -> None
     if season.ring.per_day and not isnan(since):
         season.ring.oldest = floor(position_of(season, local(clock, since))) + 1
         detector.settled_sign, detector.settled_since = detector.course.sign, since
-        detector.former_low, detector.former_high = detector.departure.low, detector.departure.high
+        margin = (detector.departure.high - detector.departure.low) / 10
+        detector.former_low = detector.departure.low - margin
+        detector.former_high = detector.departure.high + margin
+        copy_standings(season.candidates, detector.former)
     for band in range(BANDS if detector.still > TRAIL else 0):  # standing still is no freeze any more
         detector.departure.ties[band] = 1.0
     detector.expectation.count = 0
@@ -125,7 +129,9 @@ def unlearn(detector: Detector, clock: Clock, start: float, end: float) -> None:
 @kernel
 def restore(detector: Detector, alarm: Alarm, clock: Clock) -> None:
     """The last change that settled has been undone: its days are forgotten, and those before count again."""
-    ring = detector.expectation.season.ring
+    season, ring = detector.expectation.season, detector.expectation.season.ring
     unlearn(detector, clock, detector.settled_since, detector.course.began_time)
     settle(detector, alarm, clock, nan)
+    copy_standings(detector.former, season.candidates)
+    season.slot, season.count = ring.newest - 2, 0.0  # so that the next event works its slot out afresh
     ring.oldest, detector.settled_sign = ring.newest - DAYS * ring.per_day, 0.0
