@@ -1,6 +1,6 @@
 """Our time beside the peer's, for each speed target of the engine: `python -m benchmarks.speed`.
 
-The rows on the bike data need `PUBLIC_DATA` and the extra `peers`.
+The rows on the bike data need `PUBLIC_DATA`.
 """
 
 import gc

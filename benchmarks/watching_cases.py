@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from lightgbm import LGBMRegressor
 
 STREAMS = ("air_quality", "beijing_pm25", "bike_hour", "elec2_price")  # those of over 6,000 rows
 TRAINING_ROWS = 6000
@@ -28,6 +27,8 @@ def read(data: Path, name: str) -> pd.DataFrame:
 
 class Model:
     def __init__(self, X: pd.DataFrame, y: np.ndarray, seed: int = 0) -> None:
+        from lightgbm import LGBMRegressor  # it needs OpenMP, which tests without the public data do without
+
         self.levels = {name: sorted(X[name].unique()) for name in X if X[name].dtype != float}
         self.trees = LGBMRegressor(n_jobs=1, verbose=-1, random_state=seed, importance_type="gain")
         self.trees.fit(self._coded(X), y)

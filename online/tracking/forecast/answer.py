@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from online.features.times import Times, times_of
+from online.kernels.clock import WEEK
 from online.kernels.compiler.records import Matrix, Vector
 from online.kernels.forecast.latest import Latest, keep, latest_sizes
 from online.kernels.predict.lags import added_columns
@@ -108,9 +109,17 @@ def _ends(tracker: Tracked, targets: Targets, times: Vector, level: float) -> Ma
     sawtooth = expectation.counter and np.count_nonzero(np.diff(targets.values) < 0) > 1
     if sawtooth or not (weeks and weeks.outlasts(targets)):
         return targets.forecast(times, level)
-    for alert in tracker.alerts:  # an incident that is over says nothing of the days ahead
-        if alert.pages and alert.outcome == "recovered" and alert.began_time and alert.end_time:
-            weeks.leave_out(alert.began_time.timestamp(), alert.end_time.timestamp())
+    # An incident that is over says nothing of the days ahead. A page in the first week may be the schedule itself.
+    for alert in tracker.alerts:
+        began, end = alert.began_time, alert.end_time
+        if (
+            alert.pages
+            and alert.outcome == "recovered"
+            and began
+            and end
+            and began.timestamp() > clock.first + WEEK
+        ):
+            weeks.leave_out(began.timestamp(), end.timestamp())
     local = times
     if clock.zoned and times.max() >= clock.zone_end:
         local = times + offsets_at(times, zone) - clock.offset
